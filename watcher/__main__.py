@@ -1,0 +1,3 @@
+from watcher.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""The Castform platform: every URL and payload shape, which nothing else knows."""

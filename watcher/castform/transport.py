@@ -1,0 +1,197 @@
+"""HTTP that cannot hurt us: every request has a deadline, a size limit and a turn."""
+
+import ipaddress
+import json
+import math
+import threading
+import time
+import zlib
+from collections.abc import Mapping
+from email.utils import parsedate_to_datetime
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx
+from pydantic_core import from_json
+
+from watcher import __version__
+from watcher.castform.errors import (
+    AuthFailed,
+    BadReply,
+    Forbidden,
+    NotFound,
+    PlatformError,
+    Unreachable,
+)
+from watcher.errors import UsageError
+from watcher.text import one_line
+from watcher.times import HOUR
+
+_LONGEST_SILENCE = 15.0
+_LONGEST_RETRY_AFTER = HOUR
+_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+
+
+class RateLimit:
+    """Spaces requests evenly. Urgent ones go first, and the others make up for them."""
+
+    def __init__(self, per_second: float) -> None:
+        self._spacing = 1 / per_second
+        self._lock = threading.Lock()
+        self._queue = threading.Lock()
+        self._next_turn = self._next_urgent_turn = 0.0
+
+    def wait(self, urgent: bool) -> None:
+        if urgent:
+            with self._lock:
+                now = time.monotonic()
+                turn = max(now, self._next_urgent_turn)
+                self._next_urgent_turn = turn + self._spacing
+                self._next_turn = max(now, self._next_turn) + self._spacing
+            time.sleep(turn - now)
+            return
+        with self._queue:
+            while True:
+                with self._lock:
+                    now = time.monotonic()
+                    # Sleeps overshoot, so a turn that was just missed still counts as kept.
+                    if (delay := self._next_turn - now) <= 0:
+                        self._next_turn = max(now - 0.02, self._next_turn) + self._spacing
+                        return
+                time.sleep(delay)
+
+
+class Transport:
+    def __init__(self, max_reply_size: int, requests_per_second: float) -> None:
+        self._max_reply_size = max_reply_size
+        self._rate_limit = RateLimit(requests_per_second)
+        self._clients: dict[bool, httpx.Client] = {}
+        self._lock = threading.Lock()
+
+    def close(self) -> None:
+        for client in self._clients.values():
+            client.close()
+
+    def request(
+        self,
+        method: str,
+        url: str,
+        token: str | None,
+        *,
+        params: Mapping[str, str | int] | None = None,
+        payload: object = None,
+        timeout: float = 30.0,
+        urgent: bool = False,
+    ) -> bytes:
+        """The body of a successful reply. Redirects are not followed, so the token stays put."""
+        host = urlsplit(url).hostname or ""
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self._rate_limit.wait(urgent)
+        deadline = time.monotonic() + timeout
+        try:
+            with self._client_for(host).stream(
+                method,
+                url,
+                params=params,
+                json=payload,
+                headers=headers,
+                timeout=min(timeout, _LONGEST_SILENCE) if method == "GET" else timeout,
+            ) as response:
+                body = self._read(response, deadline)
+        except (httpx.TimeoutException, TimeoutError):
+            raise Unreachable(f"{host} took too long to answer") from None
+        except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+            cause = one_line(str(error)) or type(error).__name__
+            raise Unreachable(f"cannot reach {host}: {cause}") from None
+        if not response.is_success:
+            raise _error_for(response, body)
+        return body
+
+    def _client_for(self, host: str) -> httpx.Client:
+        local = is_loopback(host)
+        with self._lock:
+            if local not in self._clients:
+                self._clients[local] = http_client(local)
+            return self._clients[local]
+
+    def _read(self, response: httpx.Response, deadline: float) -> bytes:
+        """httpx times each read, not the reply, and would inflate gzip without limit."""
+        limit = self._max_reply_size
+        compressed = response.headers.get("content-encoding", "").lower() in ("gzip", "deflate")
+        inflater = zlib.decompressobj(_GZIP_OR_ZLIB) if compressed else None
+        declared = response.headers.get("content-length", "")
+        size, chunks = 0, []
+        if not (declared.isdecimal() and int(declared) > limit):
+            for raw in response.iter_raw():
+                try:
+                    chunks.append(inflater.decompress(raw, limit - size + 1) if inflater else raw)
+                except zlib.error:
+                    raise BadReply("the reply's compression is damaged") from None
+                if (size := size + len(chunks[-1])) > limit:
+                    break
+                if time.monotonic() > deadline:
+                    raise TimeoutError
+            else:
+                return b"".join(chunks)
+        chunks.clear()  # the error's traceback would keep them alive
+        raise BadReply(f"the reply is over {limit / 1e6:g} MB (poll.max_reply_size)")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def http_client(local: bool) -> httpx.Client:
+    """A client that honours proxy variables, except for this machine: no proxy can reach it."""
+    headers = {"User-Agent": f"castform-watcher/{__version__}", "Accept-Encoding": "gzip"}
+    try:
+        return httpx.Client(headers=headers, transport=httpx.HTTPTransport() if local else None)
+    except (ImportError, OSError, ValueError, httpx.InvalidURL) as error:
+        cause = one_line(str(error))
+        raise UsageError(f"A proxy or certificate variable needs fixing: {cause}") from None
+
+
+def parse_json(body: bytes) -> Any:
+    try:
+        return from_json(body, allow_inf_nan=True, cache_strings="keys")
+    except ValueError:
+        pass
+    # The fast parser refuses stray bytes and lone surrogates, which logs and names do contain.
+    try:
+        return json.loads(body.decode("utf-8-sig", errors="replace"))
+    except (ValueError, RecursionError):
+        what = "a web page" if body[:100].lstrip().startswith(b"<") else "damaged"
+        raise BadReply(f"the reply is {what}, not JSON") from None
+
+
+def _error_for(response: httpx.Response, body: bytes) -> PlatformError:
+    status = response.status_code
+    message = f"HTTP {status} from {response.url.host}"
+    try:
+        said = parse_json(body[:10_000])["error"]
+        if isinstance(said, dict):  # the inference service's shape
+            said = ": ".join(str(said[key]) for key in ("code", "type", "message") if said.get(key))
+    except (BadReply, KeyError, TypeError):
+        # A refusal by a proxy or a captive portal is no verdict on the login or on the run.
+        if body.lstrip().startswith(b"<") and status in (401, 403, 404):
+            return Unreachable(f"{message}, as a web page from something in between", status)
+        said = "" if body.lstrip().startswith(b"<") else body[:10_000].decode(errors="replace")
+    if said:
+        message += f": {one_line(str(said), 160)}"
+    if status in (408, 429) or status >= 500:
+        return Unreachable(message, status, _retry_after(response.headers.get("retry-after", "")))
+    return {401: AuthFailed, 403: Forbidden, 404: NotFound}.get(status, BadReply)(message, status)
+
+
+def _retry_after(header: str) -> float | None:
+    try:
+        seconds = float(header)
+    except ValueError:
+        try:
+            seconds = parsedate_to_datetime(header).timestamp() - time.time()
+        except (ValueError, OverflowError):
+            return None
+    return min(max(seconds, 0), _LONGEST_RETRY_AFTER) if math.isfinite(seconds) else None

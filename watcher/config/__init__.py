@@ -1,0 +1,15 @@
+"""The user's settings: what they are, and how they are read."""
+
+from watcher.config.loading import config_path, default_config_path, load_settings
+from watcher.config.settings import ChannelSettings, Poll, Rules, Settings, Threshold
+
+__all__ = [
+    "ChannelSettings",
+    "Poll",
+    "Rules",
+    "Settings",
+    "Threshold",
+    "config_path",
+    "default_config_path",
+    "load_settings",
+]

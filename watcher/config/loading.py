@@ -1,0 +1,156 @@
+"""Finding and reading the config, and naming every mistake in it at once."""
+
+import os
+import re
+import tomllib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, get_args
+
+from platformdirs import user_config_path
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+from pydantic_settings import BaseSettings, EnvSettingsSource
+
+from watcher.config.settings import APP_NAME, ChannelSettings, Section, Settings
+from watcher.config.values import nearest
+from watcher.errors import UsageError
+from watcher.text import one_line, read_text
+
+Table = dict[str, Any]
+ChannelCheck = Callable[[ChannelSettings], object]
+"""Raises UsageError for a channel that cannot be used."""
+
+_URL_KEYS = ("url", "url_env", "url_file")
+
+
+def default_config_path() -> Path:
+    return user_config_path(APP_NAME) / "config.toml"
+
+
+def config_path(asked: Path | None = None) -> Path:
+    """`--config`, else WATCHER_CONFIG, else the user's config folder."""
+    path = asked or Path(os.environ.get("WATCHER_CONFIG") or default_config_path())
+    return path.expanduser().absolute()
+
+
+def load_settings(asked: Path | None = None, check_channel: ChannelCheck | None = None) -> Settings:
+    path = config_path(asked)
+    required = asked or os.environ.get("WATCHER_CONFIG")
+    table = _read_toml(path) if required or os.path.lexists(path) else {}
+    _anchor_paths(table, path.parent)
+    table = _merged(table, _environment())
+    mistakes = list(_unusable_channels(table, check_channel)) if check_channel else []
+    try:
+        settings = Settings.model_validate(table)
+    except ValidationError as error:
+        # Without include_input=False, pydantic would quote webhooks and passwords.
+        mistakes[:0] = [_explain(detail, table) for detail in error.errors(include_input=False)]
+    if mistakes:
+        where = f"The config ({path})" if path.exists() else "The config"
+        listed = "".join(f"\n  {one_line(mistake, 300)}" for mistake in mistakes)
+        raise UsageError(f"{where} needs fixing:{listed}")
+    return settings
+
+
+def _read_toml(path: Path) -> Table:
+    text = read_text(path).replace("\N{NO-BREAK SPACE}", " ")
+    try:
+        return tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        hint = ' Use straight quotes ("), not curly ones.' if re.search("=\\s*[“”‘’]", text) else ""
+        raise UsageError(f"{path} is not valid TOML: {error}.{hint}") from None
+
+
+def _channel_tables(table: Table) -> list[Table]:
+    channels = table.get("channels")
+    return [c for c in channels if isinstance(c, dict)] if isinstance(channels, list) else []
+
+
+def _anchor_paths(table: Table, folder: Path) -> None:
+    """Paths start at the config file, so that a service and a shell mean the same files."""
+    for owner, key in [(table, "database"), *((c, "url_file") for c in _channel_tables(table))]:
+        if isinstance(written := owner.get(key), str) and written.strip():
+            path = os.path.expandvars(written.strip())
+            owner[key] = path if path.startswith(("~", "$")) else str(folder / path)
+
+
+def _environment() -> Table:
+    """WATCHER_SECTION__KEY variables, as a table."""
+
+    class Variables(BaseSettings, Settings):  # type: ignore[misc]
+        pass
+
+    source = EnvSettingsSource(
+        Variables, env_prefix="WATCHER_", env_nested_delimiter="__", env_ignore_empty=True
+    )
+    try:
+        return source()
+    except ValueError as error:
+        raise UsageError(f"A WATCHER_ variable needs fixing: {error}.") from None
+
+
+def _merged(base: Table, over: Table) -> Table:
+    return base | {
+        key: _merged(base[key], value)
+        if isinstance(value, dict) and isinstance(base.get(key), dict)
+        else value
+        for key, value in over.items()
+    }
+
+
+def _unusable_channels(table: Table, check: ChannelCheck) -> Iterator[str]:
+    for written in _channel_tables(table):
+        # Only the keys that the check needs, so that another mistake does not hide this one.
+        essentials = {key: written[key] for key in (*_URL_KEYS, "mention") if key in written}
+        try:
+            check(ChannelSettings(name="channel", **essentials))
+        except ValidationError:
+            continue  # reported with the rest
+        except UsageError as error:
+            yield f'channel "{written.get("name", "")}": {error}'
+
+
+def _explain(detail: ErrorDetails, table: Table) -> str:
+    place = detail["loc"]
+    if detail["type"] == "extra_forbidden":
+        problem = "unknown key" + _suggestion(place)
+    elif detail["type"] == "tuple_type":
+        problem = f"expected a list (for tables, write [[{'.'.join(map(str, place))}]])"
+    elif detail["type"] == "model_type":
+        problem = "expected a table of keys"
+    elif detail["type"] == "missing":
+        problem = "missing"
+    else:
+        problem = detail["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    return f"{_name_of(place, table)}: {problem}"
+
+
+def _name_of(place: tuple[int | str, ...], table: Table) -> str:
+    parts = [f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in place]
+    if place[0] == "channels" and len(place) > 1 and isinstance(place[1], int):
+        channel = table["channels"][place[1]]
+        if isinstance(channel, dict) and channel.get("name"):
+            key = "".join(parts[2:]).replace(".", ", ", 1)
+            return f'channel "{channel["name"]}"{key}'
+    return "".join(parts).lstrip(".")
+
+
+def _suggestion(place: tuple[int | str, ...]) -> str:
+    *section, key = (part for part in place if isinstance(part, str))
+    keys = list(_keys(Settings))
+    if guess := nearest(key.lower(), [name for *home, name in keys if home == section]):
+        return f'; did you mean "{guess}"?'
+    homes = {name: home for *home, name in keys}
+    if guess := nearest(key.lower(), homes):
+        where = f"under [{'.'.join(homes[guess])}]" if homes[guess] else "above the first section"
+        return f'; did you mean "{guess}", which goes {where}?'
+    return ""
+
+
+def _keys(section: type[Section]) -> Iterator[tuple[str, ...]]:
+    for name, field in section.model_fields.items():
+        yield (name,)
+        for inner in (field.annotation, *get_args(field.annotation)):
+            if isinstance(inner, type) and issubclass(inner, Section):
+                yield from ((name, *key) for key in _keys(inner))

@@ -1,0 +1,151 @@
+"""From a detector's finding to an alert's delivery."""
+
+from dataclasses import dataclass
+from enum import StrEnum, auto
+
+RUN = "{run}"
+"""In a notice's next step, stands for whatever names the run on a command line."""
+
+
+class Severity(StrEnum):
+    INFO = auto()
+    WARNING = auto()
+    CRITICAL = auto()
+
+    def at_least(self, other: "Severity") -> bool:
+        order = list(Severity)
+        return order.index(self) >= order.index(other)
+
+
+class Kind(StrEnum):
+    FAILED = auto()
+    STALLED = auto()
+    OUT_OF_CREDITS = auto()
+    BILLING_ERROR = auto()
+    COMPLETE = auto()
+    CANCELLED = auto()
+    NO_PROGRESS = auto()
+    PENDING_TOO_LONG = auto()
+    UNKNOWN_STATUS = auto()
+    RUN_MISSING = auto()
+    RUN_UNREADABLE = auto()
+    NO_EVAL_METRIC = auto()
+    EVAL_PEAK = auto()
+    EVAL_DECLINE = auto()
+    EVAL_FLAT = auto()
+    NON_FINITE = auto()
+    REWARD_COLLAPSE = auto()
+    ENV_ERRORS = auto()
+    THRESHOLD = auto()
+    PLATFORM_UNREACHABLE = auto()
+    AUTH_FAILED = auto()
+    LOGIN_EXPIRING = auto()
+    CHANNEL_FAILING = auto()
+    RECOVERED = auto()
+    DIGEST = auto()
+    AUTO_STOP = auto()
+
+    @property
+    def severity(self) -> Severity:
+        if self in _CRITICAL:
+            return Severity.CRITICAL
+        return Severity.INFO if self in _INFO else Severity.WARNING
+
+
+_CRITICAL = {
+    Kind.FAILED,
+    Kind.STALLED,
+    Kind.OUT_OF_CREDITS,
+    Kind.BILLING_ERROR,
+    Kind.NO_PROGRESS,
+    Kind.NON_FINITE,
+    Kind.REWARD_COLLAPSE,
+    Kind.PLATFORM_UNREACHABLE,
+    Kind.AUTH_FAILED,
+}
+_INFO = {Kind.COMPLETE, Kind.CANCELLED, Kind.EVAL_PEAK, Kind.RECOVERED, Kind.DIGEST}
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    """What an alert says, as plain text. Each channel escapes it in its own way."""
+
+    kind: Kind
+    title: str
+    lines: tuple[str, ...] = ()
+    next_step: str | None = None  # one command that works as printed
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    """Something that can hold for a while, and is announced once when it starts to."""
+
+    name: str
+    # Where it began, for detectors that compare the present with what they announced.
+    step: int | None = None
+    value: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Firing:
+    """A condition holds. Without a condition, something happened once."""
+
+    notice: Notice
+    condition: Condition | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Cleared:
+    """The condition of this name no longer holds. Without a notice it closes quietly."""
+
+    name: str
+    notice: Notice | None = None
+
+
+Finding = Firing | Cleared
+"""A detector that cannot tell returns no finding, which changes nothing."""
+
+
+class DeliveryState(StrEnum):
+    PENDING = auto()
+    SENT = auto()
+    SKIPPED = auto()
+    EXPIRED = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Alert:
+    id: int
+    at: float
+    severity: Severity
+    notice: Notice
+    run_key: int | None = None
+    run_id: str | None = None
+    run_label: str | None = None
+    url: str | None = None
+    step: int | None = None
+    follows: int | None = None  # the alert that this one repeats or recovers from
+    closed_at: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Delivery:
+    alert: Alert
+    channel: str
+    state: DeliveryState
+    attempts: int
+    due_at: float
+    last_error: str | None = None
+    sent_at: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Mute:
+    """Holds back the alerts of a run, a kind, both or (with neither) everything."""
+
+    until: float
+    run_key: int | None = None
+    kind: Kind | None = None
+
+    def holds(self, alert: Alert) -> bool:
+        return self.run_key in (None, alert.run_key) and self.kind in (None, alert.notice.kind)

@@ -1,0 +1,144 @@
+"""A run: what the platform says about it, and what we remember."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from watcher.model.scalars import Judging, Point
+from watcher.text import clip
+
+# Statuses stay plain text, because the platform may invent new ones.
+LIVE = frozenset({"pending", "active"})
+ENDED = frozenset({"complete", "cancelled", "failed", "stalled", "out_of_credits", "billing_error"})
+
+
+@dataclass(frozen=True, slots=True)
+class RunInfo:
+    id: str
+    status: str
+    name: str | None = None
+    created_at: float | None = None
+    total_steps: int | None = None
+    activity: str | None = None
+    launch_args: dict[str, object] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Details:
+    latest_step: int | None
+    modes: tuple[str, ...]
+    error_count: int
+
+
+@dataclass(frozen=True, slots=True)
+class LogEntry:
+    at: float | None
+    level: str
+    content: str
+    traceback: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ExternalEval:
+    """Another model's average on the run's eval examples; None if it could not be fetched."""
+
+    id: str
+    name: str
+    average: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Pace:
+    """The stall clock, and how fast the run has been going."""
+
+    quiet_for: float = 0.0
+    moves: int = 0
+    longest_gaps: tuple[float, float] = (0.0, 0.0)  # in the previous block of moves, and this one
+    timed_seconds: float = 0.0
+    timed_steps: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Glance:
+    """The eval curve in brief, kept so that listing runs reads no history."""
+
+    metric: str
+    best: Point
+    latest: Point
+    sparkline: str
+
+
+class AutoStop(StrEnum):
+    OFF = "off"
+    DRY_RUN = "dry_run"
+    ARMED = "armed"
+    REQUESTED = "requested"  # the one request is out, and its outcome not yet reported
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    id: str
+    source: str = ""
+    key: int = 0  # in the database; 0 for a run that is not registered
+    url: str = ""
+
+    # As the platform last reported it.
+    name: str | None = None
+    status: str = "active"
+    created_at: float | None = None
+    total_steps: int | None = None
+    activity: str | None = None
+    latest_step: int | None = None
+    modes: tuple[str, ...] = ()
+    error_count: int = 0
+
+    # The user's choices.
+    watched: bool = True
+    judging: Judging = field(default_factory=Judging)
+    auto_stop: AutoStop = AutoStop.OFF
+    stop_requested_at: float | None = None
+
+    # What polling has learned.
+    listed: bool = True  # False: the account's list lacks it, so its status is fetched by id
+    status_since: float | None = None
+    announced_status: str | None = None  # differs from `status` while an alert may be owed
+    settled: bool = False  # ended, and its last scalars are in
+    polled_at: float | None = None
+    unchanged_polls: int = 0
+    polls_since_scalars: int = 0
+    scalars_digest: int | None = None
+    pace: Pace = field(default_factory=Pace)
+    error_marks: tuple[tuple[int, int], ...] = ()  # recent (step, error count), oldest first
+    unreadable_for: float | None = None
+    stop_in: float | None = None  # what is left of an announced auto-stop's grace
+    glance: Glance | None = None
+
+    @property
+    def label(self) -> str:
+        return clip(self.name or self.id, 60)
+
+    @property
+    def ended(self) -> bool:
+        return self.status in ENDED
+
+    @property
+    def last_step(self) -> int | None:
+        """Steps count from 0."""
+        return self.total_steps - 1 if self.total_steps else None
+
+    @property
+    def progress(self) -> str:
+        """Such as "142/299"."""
+        step = "-" if self.latest_step is None else str(self.latest_step)
+        return step if self.last_step is None else f"{step}/{self.last_step}"
+
+    @property
+    def steps_left(self) -> int | None:
+        if self.last_step is None or self.latest_step is None:
+            return None
+        return max(0, self.last_step - self.latest_step)
+
+    @property
+    def seconds_left(self) -> float | None:
+        if self.status != "active" or self.steps_left is None or not self.pace.timed_steps:
+            return None
+        return self.steps_left * self.pace.timed_seconds / self.pace.timed_steps

@@ -1,0 +1,97 @@
+"""Scalar histories, and the user's say in how they are judged."""
+
+import math
+import operator
+from bisect import bisect_right
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple, Self
+
+
+class Point(NamedTuple):
+    step: int
+    value: float
+
+
+@dataclass(frozen=True, slots=True)
+class Series:
+    """One scalar's history: steps strictly ascending, values possibly non-finite."""
+
+    steps: list[int]
+    values: list[float]
+
+    @classmethod
+    def from_log(
+        cls, steps: list[int], values: list[float], latest_step: int | None = None
+    ) -> Self:
+        """Order points that were logged in this order. For a repeated step the last value wins.
+
+        A log that doubles back over its own steps was resumed from a checkpoint, and what lies
+        beyond its last point belongs to the abandoned attempt. One repeated point alone is only
+        a revision, unless the run's `latest_step` went back too.
+        """
+        if all(map(operator.lt, steps, steps[1:])):
+            return cls(steps, values)
+        by_step = dict(zip(steps, values, strict=True))
+        end = furthest = max(steps)
+        if steps[-1] < furthest:
+            turn = max(i for i in range(1, len(steps)) if steps[i] < steps[i - 1])
+            retraced = steps[turn] in steps[:turn] and steps[turn] < steps[-1]
+            if retraced or (latest_step is not None and steps[-1] <= latest_step < steps[turn - 1]):
+                end = steps[-1]
+        kept = sorted(step for step in by_step if step <= end)
+        return cls(kept, [by_step[step] for step in kept])
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def points(self) -> list[Point]:
+        return list(map(Point, self.steps, self.values))
+
+    def finite(self) -> "Series":
+        if all(map(math.isfinite, self.values)):
+            return self
+        kept = [point for point in self.points() if math.isfinite(point.value)]
+        return Series([point.step for point in kept], [point.value for point in kept])
+
+    def until(self, step: int) -> "Series":
+        end = bisect_right(self.steps, step)
+        return Series(self.steps[:end], self.values[:end])
+
+
+History = dict[str, dict[str, Series]]
+"""Mode, then scalar name."""
+
+
+class Direction(StrEnum):
+    """Which way is better."""
+
+    HIGHER = "higher"
+    LOWER = "lower"
+
+
+class Sensitivity(StrEnum):
+    LOW = "low"
+    NORMAL = "normal"
+    HIGH = "high"
+
+
+@dataclass(frozen=True, slots=True)
+class Judging:
+    """Overrides of how a run's eval is judged. None leaves the choice to the next level."""
+
+    metric: str | None = None
+    direction: Direction | None = None
+    baseline: float | None = None
+    sensitivity: Sensitivity | None = None
+
+    def over(self, defaults: "Judging") -> "Judging":
+        # A direction or baseline meant for one metric says nothing about another.
+        if self.metric and defaults.metric and self.metric != defaults.metric:
+            defaults = Judging(sensitivity=defaults.sensitivity)
+        return Judging(
+            self.metric or defaults.metric,
+            self.direction or defaults.direction,
+            defaults.baseline if self.baseline is None else self.baseline,
+            self.sensitivity or defaults.sensitivity,
+        )

@@ -1,0 +1,1 @@
+"""Turning alerts into messages, and handing those to Slack, mail and the rest."""

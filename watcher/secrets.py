@@ -1,0 +1,58 @@
+"""Masking of secrets: those we hold ourselves, and whatever looks like one in a run's logs."""
+
+import re
+import threading
+from collections import OrderedDict
+
+MASK = "[hidden]"
+_SHORTEST = 6  # masking anything shorter would garble ordinary words
+_MOST_REMEMBERED = 256  # API tokens rotate all night
+
+_TOKEN_SHAPES = re.compile(
+    r"""(?<![A-Za-z0-9])(?:
+        sk[_-][\w-]{8,}
+      | (?:hf|gh[opsur]|gsk|wandb_v1)_[A-Za-z0-9]{16,}\w*
+      | github_pat_\w{16,}
+      | xox[a-z]-[\w-]{8,}
+      | A[KS]IA[0-9A-Z]{16}
+      | AIza[\w-]{30,}
+      | eyJ[\w-]{5,2000}\.[\w-]{5,}\.[\w-]*
+    )""",
+    re.VERBOSE,
+)
+# The first group is the label, which stays.
+_LABELLED = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        r"(\bbearer\s+|authorization\W{1,4}(?:basic|token)\s+)[\w.~+/=-]{8,}",
+        r"(hooks\.slack(?:-gov)?\.com/|discord(?:app)?\.com/api/webhooks/)[\w/-]+",
+        r"(://[^\s/:@]{0,100}:)[^\s/]{1,200}(?=@)",
+        r"((?:(?:api|access|secret)[_-]?key|secret|passw(?:or)?d|token)[\"']?\s?[=:]\s?[\"']?)"
+        r"[^\s\"'&,;)}<]{8,}",
+    )
+]
+
+_known: OrderedDict[str, None] = OrderedDict()
+_lock = threading.Lock()
+
+
+def remember(secret: str) -> None:
+    """Mask this exact text from now on, wherever it turns up."""
+    if len(secret) < _SHORTEST:
+        return
+    with _lock:
+        _known[secret] = None
+        _known.move_to_end(secret)
+        if len(_known) > _MOST_REMEMBERED:
+            _known.popitem(last=False)
+
+
+def mask(text: str) -> str:
+    with _lock:
+        present = [secret for secret in _known if secret in text]
+    for secret in sorted(present, key=len, reverse=True):
+        text = text.replace(secret, MASK)
+    text = _TOKEN_SHAPES.sub(MASK, text)
+    for pattern in _LABELLED:
+        text = pattern.sub(rf"\1{MASK}", text)
+    return text

@@ -1,0 +1,84 @@
+"""Making outside text harmless, and writing numbers for people."""
+
+import codecs
+import math
+import re
+from pathlib import Path
+
+from watcher.errors import UsageError
+from watcher.secrets import mask
+
+_TERMINAL_ESCAPES = re.compile(
+    r"\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)|(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]"
+)
+# Control characters but tab and newline, direction overrides, and lone surrogates.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_LONGEST_SECRET = 4000
+_BARS = "▁▂▃▄▅▆▇█"
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def printable(text: str) -> str:
+    """Text that cannot steer a terminal and holds no secret. Line breaks stay."""
+    return mask(_UNPRINTABLE.sub("", _TERMINAL_ESCAPES.sub("", text)))
+
+
+def one_line(text: str, limit: int = 200) -> str:
+    """Printable text on a single line of at most `limit` characters."""
+    # Mask before the final cut, or half a token would pass for ordinary text.
+    head = text.lstrip()[: limit + _LONGEST_SECRET].replace("\r", " ")
+    return clip(" ".join(printable(head).split()), limit)
+
+
+def clip(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1].rstrip() + "…"
+
+
+def read_text(path: Path) -> str:
+    """A user's file as editors and shells save it: any common encoding, any line ends."""
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+    return decode(data)
+
+
+def decode(data: bytes) -> str:
+    encoding = next((name for bom, name in _BYTE_ORDER_MARKS if data.startswith(bom)), "utf-8-sig")
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError:
+        text = data.decode("cp1252", errors="replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def number(value: float) -> str:
+    """About three significant digits: 0.583, 41.2, 1,250."""
+    if not math.isfinite(value):
+        return "NaN" if math.isnan(value) else f"{'-' if value < 0 else ''}Infinity"
+    if 100 <= abs(value) < 1e9:
+        return f"{value:,.0f}"
+    return f"{value + 0.0:.3g}"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def sparkline(values: list[float], width: int = 12) -> str:
+    """The shape of finite values, averaged down to at most `width` bars."""
+    if not values:
+        return ""
+    bars = min(width, len(values))
+    parts = [values[i * len(values) // bars : (i + 1) * len(values) // bars] for i in range(bars)]
+    size = max(map(abs, values)) or 1.0  # scaled first, so that huge values cannot overflow
+    means = [sum(value / size for value in part) / len(part) for part in parts]
+    low, span = min(means), max(means) - min(means)
+    if span < 1e-9:
+        return _BARS[3] * bars
+    return "".join(_BARS[round((mean - low) / span * 7)] for mean in means)
