@@ -122,16 +122,7 @@ class Client:
 
     def new_run(self, info: RunInfo) -> Run:
         """The run as it is at first sight."""
-        return Run(
-            id=info.id,
-            source=self.profile.source,
-            url=self.profile.run_page(info.id),
-            name=info.name,
-            status=info.status,
-            created_at=info.created_at,
-            total_steps=info.total_steps,
-            activity=info.activity,
-        )
+        return Run(info.id, self.profile.source, url=self.profile.run_page(info.id)).told(info)
 
     def get(self, run_id: str, route: str, **params: str | int) -> Any:
         """The JSON at one of a run's routes."""

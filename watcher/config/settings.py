@@ -38,9 +38,14 @@ class Section(BaseModel):
 class Poll(Section):
     status_every: values.Duration = 15.0
     progress_every: values.Duration = 60.0
-    max_requests_per_second: FiniteFloat = Field(20, ge=1)
+    max_requests_per_second: FiniteFloat = Field(default=20, ge=1)
     max_reply_size: values.Size = 64 * 10**6
     discover: bool = True
+
+    @property
+    def stale_after(self) -> float:
+        """The age at which a live run's data has missed several polls."""
+        return 3 * max(self.status_every, self.progress_every) + 2
 
 
 class Threshold(Section):
@@ -50,7 +55,7 @@ class Threshold(Section):
     mode: str = "train"
     above: FiniteFloat | None = None
     below: FiniteFloat | None = None
-    points: int = Field(1, ge=1)
+    points: int = Field(default=1, ge=1)
 
     @model_validator(mode="after")
     def _has_one_bound(self) -> Self:
@@ -66,7 +71,7 @@ class Rules(Section):
     login_warning: values.Duration = 12 * HOUR
     auto_stop_grace: values.Duration = 15 * MINUTE
     repeat_every: values.Duration = 4 * HOUR
-    max_repeats: int = Field(3, ge=0)
+    max_repeats: int = Field(default=3, ge=0)
     metric: str | None = None
     direction: values.AnyDirection | None = None
     baseline: FiniteFloat | None = None
@@ -84,7 +89,7 @@ class ChannelSettings(Section):
     url_env: str | None = None
     url_file: values.UserPath | None = None
     min_severity: values.AnySeverity = Severity.INFO
-    kinds: values.Kinds | None = Field(None, min_length=1)
+    kinds: values.Kinds | None = Field(default=None, min_length=1)
     quiet_hours: values.Hours | None = None
     timezone: values.Zone | None = None
     mention: values.Names = ()
@@ -150,13 +155,13 @@ class Settings(Section):
     database: values.UserPath = Field(default_factory=_default_database)
     heartbeat_url: SecretStr | None = None
     timezone: values.Zone | None = None
-    title_prefix: str = Field("", max_length=40)
+    title_prefix: str = Field(default="", max_length=40)
     retention: values.DurationOrForever = None
     poll: Poll = Poll()
     rules: Rules = Rules()
     digest: Digest = Digest()
     log: Log = Log()
-    channels: tuple[ChannelSettings, ...] = Field((), validate_default=True)
+    channels: tuple[ChannelSettings, ...] = Field(default=(), validate_default=True)
 
     @field_validator("heartbeat_url")
     @classmethod

@@ -12,6 +12,7 @@ from watcher.model.alerts import (
     Kind,
     Mute,
     Notice,
+    OpenCondition,
     Severity,
 )
 from watcher.model.runs import (
@@ -27,6 +28,7 @@ from watcher.model.runs import (
     RunInfo,
 )
 from watcher.model.scalars import Direction, History, Judging, Point, Sensitivity, Series
+from watcher.model.watch import BlindSpell, DigestMark, Pulse, Sight
 
 __all__ = [
     "ENDED",
@@ -34,11 +36,13 @@ __all__ = [
     "RUN",
     "Alert",
     "AutoStop",
+    "BlindSpell",
     "Cleared",
     "Condition",
     "Delivery",
     "DeliveryState",
     "Details",
+    "DigestMark",
     "Direction",
     "ExternalEval",
     "Finding",
@@ -50,11 +54,14 @@ __all__ = [
     "LogEntry",
     "Mute",
     "Notice",
+    "OpenCondition",
     "Pace",
     "Point",
+    "Pulse",
     "Run",
     "RunInfo",
     "Sensitivity",
     "Series",
     "Severity",
+    "Sight",
 ]

@@ -106,6 +106,15 @@ Finding = Firing | Cleared
 """A detector that cannot tell returns no finding, which changes nothing."""
 
 
+@dataclass(frozen=True, slots=True)
+class OpenCondition:
+    condition: Condition
+    alert_id: int
+    run_key: int | None
+    announced_at: float  # most recently
+    repeats: int = 0
+
+
 class DeliveryState(StrEnum):
     PENDING = auto()
     SENT = auto()
@@ -121,11 +130,10 @@ class Alert:
     notice: Notice
     run_key: int | None = None
     run_id: str | None = None
-    run_label: str | None = None
+    run_status: str | None = None  # now, which may be later than the alert
     url: str | None = None
     step: int | None = None
     follows: int | None = None  # the alert that this one repeats or recovers from
-    closed_at: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,10 +141,15 @@ class Delivery:
     alert: Alert
     channel: str
     state: DeliveryState
-    attempts: int
-    due_at: float
+    attempts: int = 0
+    attempted_at: float | None = None
+    retry_in: float = 0.0
+    failing_for: float = 0.0
     last_error: str | None = None
-    sent_at: float | None = None
+
+    def is_due(self, now: float) -> bool:
+        # A clock that was set back must not postpone the retry.
+        return self.attempted_at is None or not 0 <= now - self.attempted_at < self.retry_in
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,6 @@
 """A run: what the platform says about it, and what we remember."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from watcher.model.scalars import Judging, Point
@@ -88,7 +88,6 @@ class Run:
     total_steps: int | None = None
     activity: str | None = None
     latest_step: int | None = None
-    modes: tuple[str, ...] = ()
     error_count: int = 0
 
     # The user's choices.
@@ -111,6 +110,24 @@ class Run:
     unreadable_for: float | None = None
     stop_in: float | None = None  # what is left of an announced auto-stop's grace
     glance: Glance | None = None
+
+    def told(self, info: RunInfo) -> "Run":
+        """Updated from a reply. The list leaves fields out, which does not unset them."""
+        return replace(
+            self,
+            status=info.status,
+            name=info.name or self.name,
+            created_at=info.created_at or self.created_at,
+            total_steps=info.total_steps or self.total_steps,
+            activity=info.activity or (self.activity if info.status == self.status else None),
+        )
+
+    def at(self, details: Details) -> "Run":
+        return replace(
+            self,
+            latest_step=self.latest_step if details.latest_step is None else details.latest_step,
+            error_count=details.error_count,
+        )
 
     @property
     def label(self) -> str:

@@ -1,0 +1,138 @@
+"""The `watcher` command. A command's module is imported only when it runs, to start fast."""
+
+import os
+import sys
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand, TyperGroup
+
+from watcher import __version__
+from watcher.errors import WatcherError
+from watcher.text import printable
+
+# Section: {command: (module.function in this package, summary)}.
+COMMANDS = {
+    "Set up": {
+        "demo": ("demo.demo", "Watch a whole night in 30 seconds, with no account."),
+        "init": ("init.init", "Set up a channel and write the config."),
+        "service": ("service.service", "Install or uninstall the background service."),
+        "doctor": ("health.doctor", "Is it safe to go to sleep?"),
+        "test-notify": ("sending.test_notify", "Send a test message to each channel."),
+    },
+    "Watch": {
+        "run": ("daemon.run", "Run the daemon."),
+        "add": ("registry.add", "Watch runs, or change how one is judged."),
+        "remove": ("registry.remove", "Stop watching runs."),
+        "keep": ("registry.keep", "Cancel a run's auto-stop."),
+        "list": ("runs.list_runs", "Show the watched runs."),
+        "status": ("runs.status", "Show one run."),
+        "scalars": ("scalars.scalars", "Show a run's stored scalars."),
+        "health": ("health.health", "Exit 1 if the daemon is dead, blind or cannot deliver."),
+    },
+    "Alerts": {
+        "alerts": ("alerts.alerts", "Show alerts and their delivery."),
+        "mute": ("alerts.mute", "Hold alerts back for a while."),
+        "unmute": ("alerts.unmute", "Lift mutes."),
+        "digest": ("sending.digest", "Summarise the night."),
+        "replay": ("replay.replay", "Show what the rules would have sent on past runs."),
+    },
+    "Diagnose": {
+        "report": ("reports.report", "Did training beat the baseline?"),
+        "compare": ("reports.compare", "Rank runs against each other."),
+        "logs": ("logs.logs", "Show a run's logs and events."),
+        "rollouts": ("rollouts.rollouts", "List or audit a run's examples."),
+        "rollout": ("rollouts.rollout", "Show one transcript, with its gold answer."),
+        "checkpoint": ("control.checkpoint", "Ask whether the best checkpoint is served."),
+        "stop": ("control.stop", "Stop a run."),
+        "wait": ("control.wait", "Block until runs end."),
+        "export": ("scalars.export", "Write a run's history as JSON or CSV."),
+    },
+}
+_PLACES = {name: place for section in COMMANDS.values() for name, (place, _) in section.items()}
+
+
+class LazyCommands(TyperGroup):
+    """Lists its commands from the table, and loads the one that is asked for."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        for section in COMMANDS.values():
+            for name, (_, summary) in section.items():
+                self.add_command(TyperCommand(name, help=summary))
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        if args[0] in _PLACES:
+            module, _, function = _PLACES[args[0]].partition(".")
+            single = typer.Typer(add_completion=False, rich_markup_mode=None)
+            single.command(args[0])(getattr(import_module(f"watcher.cli.{module}"), function))
+            self.add_command(typer.main.get_command(single))
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for title, section in COMMANDS.items():
+            with formatter.section(title):
+                formatter.write_dl([(f"{name:<11}", text) for name, (_, text) in section.items()])
+
+
+app = typer.Typer(
+    cls=LazyCommands,
+    rich_markup_mode=None,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,  # they print local variables, which may hold secrets
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"castform-watcher {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def watcher(
+    ctx: typer.Context,
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Settings file; also WATCHER_CONFIG.")
+    ] = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Watches Castform training runs, and tells you when one needs you.
+
+    \b
+    Example:
+      watcher demo
+    """
+    ctx.obj = config
+
+
+def _config_first(args: list[str]) -> list[str]:
+    """`--config` belongs to `watcher` itself, but people write it anywhere."""
+    for i, arg in enumerate(args[: args.index("--") if "--" in args else None]):
+        end = i + 2 if arg == "--config" else i + 1 if arg.startswith("--config=") else None
+        if end:
+            return args[i:] if end > len(args) else [*args[i:end], *args[:i], *args[end:]]
+    return args
+
+
+def main(args: list[str] | None = None) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="replace")  # a sparkline must not fail on an ASCII terminal
+    try:
+        app(_config_first(sys.argv[1:] if args is None else args), prog_name="watcher")
+    except WatcherError as error:
+        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(error.exit_code)
+    except BrokenPipeError:  # as in `watcher list | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        print(f"Error: {printable(f'{place}{error.strerror or error}')}", file=sys.stderr)
+        sys.exit(1)

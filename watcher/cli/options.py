@@ -1,0 +1,59 @@
+"""Arguments and options that several commands share."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, TypeVar
+
+import typer
+
+from watcher.config.values import parse_choice, parse_direction
+from watcher.errors import UsageError
+from watcher.model import Judging, Sensitivity
+from watcher.text import one_line
+
+Value = TypeVar("Value")
+
+_RUN_HELP = "An id or a run's URL; for a watched run, also its name or the start of its id."
+
+RunArgument = Annotated[str, typer.Argument(metavar="RUN", help=_RUN_HELP, show_default=False)]
+RunsArgument = Annotated[
+    list[str], typer.Argument(metavar="RUN...", help=_RUN_HELP, show_default=False)
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+MetricOption = Annotated[
+    str | None, typer.Option("--metric", metavar="NAME", help="The eval scalar to judge.")
+]
+DirectionOption = Annotated[
+    str | None, typer.Option("--direction", metavar="higher|lower", help="Which way is better.")
+]
+BaselineOption = Annotated[
+    float | None,
+    typer.Option("--baseline", metavar="VALUE", help="The score before training."),
+]
+SensitivityOption = Annotated[
+    str | None,
+    typer.Option("--sensitivity", metavar="low|normal|high", help="How readily to alert."),
+]
+
+
+def parsed(option: str, parse: Callable[[str], Value], written: str) -> Value:
+    """An option's value, read the way the config reads it."""
+    try:
+        return parse(written)
+    except ValueError as error:
+        raise UsageError(f"{option}: {error}") from None
+
+
+def judging_from(
+    metric: str | None, direction: str | None, baseline: float | None, sensitivity: str | None
+) -> Judging:
+    if baseline is not None and not math.isfinite(baseline):
+        raise UsageError("--baseline: expected a finite number")
+    parse_sensitivity = partial(parse_choice, Sensitivity)
+    return Judging(
+        one_line(metric or "") or None,
+        parsed("--direction", parse_direction, direction) if direction else None,
+        baseline,
+        parsed("--sensitivity", parse_sensitivity, sensitivity) if sensitivity else None,
+    )

@@ -1,0 +1,100 @@
+"""Printing. Whatever passes through here is text, never markup or terminal commands."""
+
+import dataclasses
+import json
+import math
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from rich.cells import cell_len, set_cell_size
+from rich.console import Console
+from rich.padding import Padding
+from rich.text import Text
+
+from watcher.text import number, printable
+
+_GAP = "  "
+_NARROWEST_COLUMN = 8
+
+
+def console(stderr: bool = False) -> Console:
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+
+
+def say(text: str = "", style: str = "", indent: int = 0) -> None:
+    """Wrapped at a terminal's edge; left whole in a pipe."""
+    out, line = console(), Text(printable(text), style)
+    if out.is_terminal and max(map(cell_len, line.plain.split()), default=0) <= out.width - indent:
+        out.print(Padding(line, (0, 0, 0, indent), expand=False) if indent else line)
+    else:  # a long link must stay in one piece to be clicked
+        out.print(Text(" " * indent) + line, soft_wrap=True)
+
+
+def warn(text: str) -> None:
+    """On stderr, so that it is safe beside --json."""
+    console(stderr=True).print(Text(printable(text), "yellow"), soft_wrap=True)
+
+
+def print_table(
+    headers: Sequence[str], rows: Iterable[Sequence[object]], shrink: str | None = None
+) -> None:
+    """One line a row. In a narrow terminal the `shrink` column gives way."""
+    # By hand, because rich's Table takes two seconds over a thousand rows.
+    table = [list(headers), *([_cell(value) for value in row] for row in rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
+    out = console()
+    if shrink and out.is_terminal:
+        excess = sum(widths) + len(_GAP) * (len(widths) - 1) - out.width
+        at = headers.index(shrink)
+        widths[at] = min(widths[at], max(_NARROWEST_COLUMN, widths[at] - excess))
+    head, *body = (_GAP.join(map(_fit, row, widths)).rstrip() for row in table)
+    out.print(Text(head, "bold"), soft_wrap=True)
+    sys.stdout.writelines(f"{line}\n" for line in body)
+
+
+def print_fields(fields: Mapping[str, str | None]) -> None:
+    """Labels and their values, leaving out those that have none."""
+    width = max(map(len, fields))
+    for label, value in fields.items():
+        if value:
+            say(f"{label:<{width}}{_GAP}{value}")
+
+
+def print_json(document: object) -> None:
+    print(to_json(document))
+
+
+def to_json(document: object) -> str:
+    """Strict JSON: dataclasses and named tuples become objects, NaN and infinity strings."""
+    return json.dumps(_plain(document), indent=2, allow_nan=False)
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, float) and not math.isfinite(value):
+        return number(value)
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if dataclasses.is_dataclass(value):
+        return {f.name: _plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
+    if hasattr(value, "_asdict"):
+        return _plain(value._asdict())
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, Path):
+        return str(value)
+    raise TypeError(f"{type(value).__name__} has no JSON form")
+
+
+def _cell(value: object) -> str:
+    if value is None:
+        return "-"
+    return number(value) if isinstance(value, float) else " ".join(printable(str(value)).split())
+
+
+def _fit(cell: str, width: int) -> str:
+    if cell_len(cell) <= width:
+        return set_cell_size(cell, width)
+    return set_cell_size(cell, width - 1) + "…"

@@ -1,0 +1,134 @@
+"""Opening the database, and transactions on it."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Self
+
+from sqlalchemy import URL, Connection, create_engine, event
+from sqlalchemy.exc import DBAPIError
+
+from watcher.config.settings import APP_NAME
+from watcher.errors import StorageError
+from watcher.shipped import shipped_folder
+from watcher.store.alerts import Alerts, Conditions
+from watcher.store.facts import Facts
+from watcher.store.outbox import Mutes, Outbox
+from watcher.store.runs import Runs
+from watcher.store.scalars import Scalars
+from watcher.store.schema import bring_up_to_date
+
+_BUSY_TIMEOUT = 10.0
+
+
+class Transaction:
+    def __init__(self, connection: Connection) -> None:
+        self.runs = Runs(connection)
+        self.scalars = Scalars(connection)
+        self.alerts = Alerts(connection)
+        self.conditions = Conditions(connection)
+        self.outbox = Outbox(connection)
+        self.mutes = Mutes(connection)
+        self.facts = Facts(connection)
+
+
+class Store:
+    """Safe to share between threads, and to open beside another process."""
+
+    def __init__(
+        self, path: Path, migrations: Path | None = None, busy_timeout: float = _BUSY_TIMEOUT
+    ) -> None:
+        self.path = path
+        self._busy_timeout = busy_timeout
+        # SQLite's own wait is unfair: a backfill's writers could keep an alert waiting.
+        self._write_lock = threading.Lock()
+        self._engine = create_engine(
+            URL.create("sqlite", database=str(path)),
+            connect_args={"isolation_level": None, "timeout": busy_timeout},
+            pool_size=4,
+            max_overflow=-1,
+            pool_use_lifo=True,
+        )
+        event.listen(self._engine, "connect", _configure)
+        event.listen(self._engine, "begin", _begin)
+        self._writer = self._engine.execution_options(writes=True)
+        with self._explaining_errors():
+            _create_privately(path)
+            bring_up_to_date(self._engine, path, migrations or shipped_folder("migrations"))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def reading(self) -> Iterator[Transaction]:
+        with self._explaining_errors(), self._engine.connect() as connection:
+            yield Transaction(connection)
+
+    @contextmanager
+    def writing(self) -> Iterator[Transaction]:
+        """Holds the write lock from the start, so what is read here cannot change meanwhile."""
+        if not self._write_lock.acquire(timeout=2 * self._busy_timeout):
+            raise StorageError(f"The database {self.path} is locked by another program.")
+        try:
+            with self._explaining_errors(), self._writer.begin() as connection:
+                yield Transaction(connection)
+        finally:
+            self._write_lock.release()
+
+    def verify(self) -> None:
+        """Reads the whole file, to find damage before anything is written on top of it."""
+        with self._explaining_errors(), self._engine.connect() as connection:
+            if connection.exec_driver_sql("PRAGMA quick_check(1)").scalar() != "ok":
+                raise StorageError(self._damaged())
+
+    @contextmanager
+    def _explaining_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (DBAPIError, sqlite3.Error) as error:
+            cause = error.orig if isinstance(error, DBAPIError) else error
+            raise StorageError(self._explain(cause)) from None
+
+    def _explain(self, error: BaseException | None) -> str:
+        code = getattr(error, "sqlite_errorname", "")
+        if code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+            return self._damaged()
+        if code.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
+            return f"The database {self.path} is locked by another program."
+        if code.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
+            return f"Cannot write to the database {self.path}: the disk is full or failing."
+        return f"Cannot use the database {self.path}: {error}."
+
+    def _damaged(self) -> str:
+        return (
+            f"The database {self.path} is corrupt, and is left untouched. Restore a backup, or "
+            "move it away to start afresh: scalar histories are fetched again."
+        )
+
+
+def _create_privately(path: Path) -> None:
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # Any other existing folder may be shared on purpose; the files in it are private anyway.
+        if path.parent.name == APP_NAME and path.parent.stat().st_mode & 0o077:
+            path.parent.chmod(0o700)
+        if not path.exists():
+            path.touch(mode=0o600)
+    except OSError as error:
+        raise StorageError(f"Cannot create the database {path}: {error.strerror}.") from None
+
+
+def _configure(driver: sqlite3.Connection, _: object) -> None:
+    driver.execute("PRAGMA foreign_keys=ON")
+    driver.execute("PRAGMA journal_size_limit=16000000")
+
+
+def _begin(connection: Connection) -> None:
+    """A plain BEGIN that later writes fails at once beside another writer, timeout or not."""
+    writes = connection.get_execution_options().get("writes")
+    connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")

@@ -1,0 +1,104 @@
+"""Scalar histories. What is written follows what changed, not how long the history is."""
+
+import math
+import zlib
+from array import array
+from collections.abc import Iterable
+from itertools import repeat
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, select
+
+from watcher.model import History, Point, Series
+from watcher.store.tables import points, series
+
+# Tuples straight to the driver are more than twice as fast as SQLAlchemy's dictionaries.
+_UPSERT = (
+    "INSERT INTO points (series_key, step, value) VALUES (?, ?, ?) "
+    "ON CONFLICT (series_key, step) DO UPDATE SET value = excluded.value"
+)
+_DELETE = "DELETE FROM points WHERE series_key = ? AND step = ?"
+_OF_RUN = select(series).where(series.c.run_key == bindparam("run_key"))
+_RESTAMP = series.update().where(series.c.key == bindparam("series_key"))
+
+
+class Scalars:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def history(self, run_key: int, known: History | None = None) -> History:
+        """The run's whole history. Series that the caller already has are not read again."""
+        history = {mode: dict(scalars) for mode, scalars in (known or {}).items() if scalars}
+        for row in self._connection.execute(_OF_RUN, {"run_key": run_key}).all():
+            if row.name not in history.setdefault(row.mode, {}):
+                history[row.mode][row.name] = self._read(row.key)
+        return history
+
+    def merge(self, run_key: int, reply: History) -> bool:
+        """Make each series in the reply what the reply says; leave the rest. True if any changed."""
+        rows = self._connection.execute(_OF_RUN, {"run_key": run_key})
+        stored = {(row.mode, row.name): row for row in rows}
+        upserts: list[tuple[int, int, float]] = []
+        stamps = []
+        for mode, scalars in reply.items():
+            for name, new in scalars.items():
+                row = stored.get((mode, name))
+                key = row.key if row else self._create(run_key, mode, name)
+                length, digest = (row.length, row.digest) if row else (0, 0)
+                head_digest, whole_digest = _digests(new, length)
+                if (len(new), whole_digest) == (length, digest):
+                    continue
+                if len(new) > length and head_digest == digest:
+                    upserts.extend(zip(repeat(key), new.steps[length:], new.values[length:]))
+                else:
+                    upserts.extend((key, *point) for point in self._revise(key, new))
+                stamps.append({"series_key": key, "length": len(new), "digest": whole_digest})
+        self._execute_many(_UPSERT, upserts)
+        if stamps:
+            self._connection.execute(_RESTAMP, stamps)
+        return bool(stamps)
+
+    def delete(self, run_key: int) -> None:
+        of_run = series.c.run_key == run_key
+        keys = select(series.c.key).where(of_run)
+        self._connection.execute(points.delete().where(points.c.series_key.in_(keys)))
+        self._connection.execute(series.delete().where(of_run))
+
+    def _create(self, run_key: int, mode: str, name: str) -> int:
+        row = {"run_key": run_key, "mode": mode, "name": name, "length": 0, "digest": 0}
+        key: int = self._connection.execute(
+            series.insert().returning(series.c.key), row
+        ).scalar_one()
+        return key
+
+    def _revise(self, key: int, new: Series) -> Iterable[Point]:
+        """Deletes the points that are gone, and returns those that differ."""
+        old = dict(self._read(key).points())
+        self._execute_many(_DELETE, [(key, step) for step in old.keys() - set(new.steps)])
+        return [point for point in new.points() if not _same(old.get(point.step), point.value)]
+
+    def _read(self, key: int) -> Series:
+        query = "SELECT step, value FROM points WHERE series_key = ? ORDER BY step"
+        rows = self._connection.exec_driver_sql(query, (key,)).all()
+        return Series(
+            [step for step, _ in rows], [math.nan if value is None else value for _, value in rows]
+        )
+
+    def _execute_many(self, statement: str, rows: list[Any]) -> None:
+        if rows:
+            self._connection.exec_driver_sql(statement, rows)
+
+
+def _digests(of: Series, head: int) -> tuple[int, int]:
+    """Checksums of the first `head` points and of all: they tell an append from a revision."""
+    head_digest = whole_digest = 0
+    for column in (array("q", of.steps), array("d", of.values)):
+        view = memoryview(column)
+        first = zlib.crc32(view[:head])
+        head_digest = head_digest << 31 ^ first
+        whole_digest = whole_digest << 31 ^ zlib.crc32(view[head:], first)
+    return head_digest, whole_digest
+
+
+def _same(old: float | None, new: float) -> bool:
+    return old is not None and (old == new or (math.isnan(old) and math.isnan(new)))

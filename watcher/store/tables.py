@@ -1,0 +1,115 @@
+"""The schema. A change here needs a migration; a test compares the two."""
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+)
+
+# Instants are epoch seconds: SQLite's date type drops time zones unconverted.
+metadata = MetaData()
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("key", Integer, primary_key=True),
+    Column("source", Text, nullable=False),
+    Column("id", Text, nullable=False),
+    Column("name", Text),
+    Column("url", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("watched", Boolean, nullable=False),
+    Column("listed", Boolean, nullable=False),
+    Column("settled", Boolean, nullable=False),
+    Column("state", Text, nullable=False),  # JSON: the fields that no query filters on
+    UniqueConstraint("source", "id", name="uq_runs_source_id"),
+)
+
+series = Table(
+    "series",
+    metadata,
+    Column("key", Integer, primary_key=True),
+    Column("run_key", ForeignKey("runs.key"), nullable=False),
+    Column("mode", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("length", Integer, nullable=False),
+    Column("digest", BigInteger, nullable=False),
+    UniqueConstraint("run_key", "mode", "name", name="uq_series_run_mode_name"),
+)
+
+# No foreign key: checking one for every point slows the first ingest for no gain.
+points = Table(
+    "points",
+    metadata,
+    Column("series_key", Integer, primary_key=True),
+    Column("step", BigInteger, primary_key=True),
+    Column("value", Double),  # NULL is NaN, which is how SQLite stores it anyway
+    sqlite_with_rowid=False,
+)
+
+alerts = Table(
+    "alerts",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("run_key", ForeignKey("runs.key"), index=True),
+    Column("at", Double, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("severity", Text, nullable=False),
+    Column("title", Text, nullable=False),
+    Column("lines", JSON, nullable=False),
+    Column("next_step", Text),
+    Column("step", BigInteger),
+    Column("follows", Integer, index=True),
+    sqlite_autoincrement=True,  # an id that someone has seen is never given out again
+)
+
+conditions = Table(
+    "conditions",
+    metadata,
+    Column("alert_id", ForeignKey("alerts.id", ondelete="CASCADE"), primary_key=True),
+    Column("run_key", ForeignKey("runs.key"), index=True),
+    Column("name", Text, nullable=False),
+    Column("step", BigInteger),
+    Column("value", Double),
+    Column("announced_at", Double, nullable=False),
+    Column("repeats", Integer, nullable=False),
+)
+
+deliveries = Table(
+    "deliveries",
+    metadata,
+    Column("alert_id", ForeignKey("alerts.id", ondelete="CASCADE"), primary_key=True),
+    Column("channel", Text, primary_key=True),  # its name: the URL is a secret
+    Column("state", Text, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("attempted_at", Double),
+    Column("retry_in", Double, nullable=False),
+    Column("failing_for", Double, nullable=False),
+    Column("last_error", Text),
+    Index("ix_deliveries_state_channel", "state", "channel"),
+)
+
+mutes = Table(
+    "mutes",
+    metadata,
+    Column("key", Integer, primary_key=True),
+    Column("run_key", ForeignKey("runs.key")),
+    Column("kind", Text),
+    Column("until", Double, nullable=False),
+)
+
+facts = Table(
+    "facts",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("value", Text, nullable=False),  # JSON
+)
