@@ -1,0 +1,164 @@
+"""`rollouts` and `rollout`: what the model actually wrote, and what it was paid for it."""
+
+import webbrowser
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+
+from watcher.analysis.curves import summarize
+from watcher.castform.errors import NotFound, PlatformError
+from watcher.castform.rollouts import Example, Rollouts
+from watcher.cli import options, rollout_views
+from watcher.cli.output import console, print_json, say, warn
+from watcher.cli.workspace import Workspace
+from watcher.diagnosis import examples, pages
+from watcher.diagnosis.audit import audit as audit_sample
+from watcher.diagnosis.audit import draw_sample
+from watcher.diagnosis.gold import Dataset, Match, load_dataset
+from watcher.errors import UsageError, WatcherError
+from watcher.model import Run
+from watcher.text import one_line
+
+DatasetOption = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="FILE", help="JSONL with the gold answers; else eval.jsonl, train.jsonl."),
+]
+ExternalOption = Annotated[
+    str | None, typer.Option(metavar="ID", help="Read this external eval's rollouts.")
+]
+
+
+def rollouts(
+    ctx: typer.Context,
+    run: options.RunArgument,
+    mode: Annotated[str, typer.Option(metavar="eval|train|external-eval")] = "eval",
+    external: ExternalOption = None,
+    example: Annotated[
+        str | None, typer.Option(metavar="ID", help="One example's rollouts across steps.")
+    ] = None,
+    regressed: Annotated[
+        bool, typer.Option("--regressed", help="The examples that lost most since the best step.")
+    ] = False,
+    audit: Annotated[
+        bool, typer.Option("--audit", help="Check a sample of transcripts against the reward.")
+    ] = False,
+    sample: Annotated[
+        int, typer.Option(min=1, max=1000, metavar="N", help="How many examples to audit.")
+    ] = 50,
+    by: Annotated[
+        str | None, typer.Option(metavar="FIELD", help="Group the audit by this dataset field.")
+    ] = None,
+    step: Annotated[
+        int | None,
+        typer.Option(min=0, metavar="N", help="The step to audit, or to find regressions since."),
+    ] = None,
+    dataset: DatasetOption = None,
+    as_json: options.JsonOption = False,
+) -> None:
+    """List a run's examples with their rewards, or audit what the reward pays for.
+
+    \b
+    Examples:
+      watcher rollouts lr1e-4 --regressed
+      watcher rollouts lr1e-4 --audit --by qa_type --dataset eval.jsonl
+    """
+    if bool(example) + regressed + audit > 1:
+        raise UsageError("Give only one of --example, --regressed and --audit.")
+    if (by and not audit) or (step is not None and not (audit or regressed)):
+        raise UsageError("--by goes with --audit, and --step with --audit or --regressed.")
+    rows = _dataset(dataset) if audit else Dataset()
+    workspace = Workspace(ctx)
+    found = workspace.resolve(run)
+    source = examples.open_rollouts(workspace.client, found.id, mode.strip().lower(), external)
+    view = rollout_views.View(workspace.handle(found), source, as_json)
+    if example:
+        view.attempts(example, source.attempts(example))
+        return
+    listed = _every_example(source)
+    if audit:
+        with _progress("Reading transcripts") as advance:
+            drawn = draw_sample(source, listed, sample, step, advance)
+        view.audit(audit_sample(drawn, rows, by))
+    elif regressed:
+        since = _best_step(workspace, found, listed) if step is None else step
+        view.regressions(since, examples.regressions(listed, since))
+    else:
+        view.examples(listed)
+
+
+def rollout(
+    ctx: typer.Context,
+    run: options.RunArgument,
+    rollout_id: Annotated[
+        str, typer.Argument(metavar="ID", help="From `watcher rollouts RUN --example ID`.")
+    ],
+    dataset: DatasetOption = None,
+    external: ExternalOption = None,
+    view: Annotated[bool, typer.Option("--view", help="Open it as a web page.")] = False,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Show one rollout: its transcript, its rewards, and the gold answer from your dataset.
+
+    \b
+    Example:
+      watcher rollout lr1e-4 ROLLOUT_ID --dataset data/eval.jsonl --view
+    """
+    rows, workspace = _dataset(dataset), Workspace(ctx)
+    found = workspace.resolve(run)
+    try:
+        shown = Rollouts(workspace.client, found.id, external_eval_id=external).rollout(rollout_id)
+    except NotFound:
+        raise WatcherError(
+            f'{found.label} has no rollout "{one_line(rollout_id, 80)}". To list an example\'s '
+            f"rollouts: watcher rollouts {workspace.handle(found)} --example EXAMPLE_ID"
+        ) from None
+    gold, page = rows.gold_for(shown), None
+    if view:
+        html = pages.render("rollout.html", run=found, rollout=shown, gold=gold)
+        page = pages.save_privately(html, "rollout")
+    if as_json:
+        if gold.match is Match.AMBIGUOUS:
+            warn(f"No gold answer: {gold.note}.")
+        print_json(rollout_views.rollout_json(shown, gold, rows) | {"page": page})
+    elif page:
+        say(str(page))
+    else:
+        rollout_views.print_rollout(shown, gold)
+    if page and not webbrowser.open(page.as_uri()):
+        warn("No browser could be started; open the file yourself.")
+
+
+def _dataset(paths: list[Path] | None) -> Dataset:
+    dataset = load_dataset(paths or ())
+    for problem in dataset.problems:
+        warn(problem)
+    return dataset
+
+
+def _every_example(source: Rollouts) -> list[Example]:
+    with _progress("Fetching examples") as advance:
+        listing = source.examples(lambda count: advance(count, None))
+    if listing.caveat:
+        warn(f"There may be more examples than these {len(listing.examples)}: {listing.caveat}.")
+    return listing.examples
+
+
+def _best_step(workspace: Workspace, run: Run, listed: list[Example]) -> int:
+    with suppress(PlatformError):
+        if best := summarize(workspace.load(run.id).history, workspace.judging(run)).best:
+            return best.step
+    return examples.best_step(listed) or 0
+
+
+@contextmanager
+def _progress(what: str) -> Iterator[Callable[[int, int | None], None]]:
+    """A bar on a terminal's stderr, which leaves no trace."""
+    stderr = console(stderr=True)
+    columns = TextColumn(what), BarColumn(), MofNCompleteColumn()
+    with Progress(*columns, console=stderr, transient=True, disable=not stderr.is_terminal) as bar:
+        task = bar.add_task(what, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

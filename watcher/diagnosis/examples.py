@@ -1,0 +1,116 @@
+"""What a run's examples say together: how many it gets right, and which it has lost."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import StrEnum, auto
+from statistics import fmean
+
+from watcher.castform.client import Client
+from watcher.castform.errors import BadReply, NotFound
+from watcher.castform.rollouts import EXTERNAL_MODE, Example, Rollouts
+from watcher.errors import UsageError, WatcherError
+from watcher.model import Point
+
+MARGIN = 0.05
+"""The share of full marks by which a reward may miss either end and still count as there."""
+
+
+class Bucket(StrEnum):
+    CORRECT = auto()
+    PARTIAL = auto()
+    WRONG = auto()
+    UNSCORED = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Regression:
+    example: Example
+    at_best: Point
+    latest: Point
+
+    @property
+    def lost(self) -> float:
+        return self.at_best.value - self.latest.value
+
+
+@dataclass(frozen=True, slots=True)
+class Matched:
+    """One example, as the trained model and an external one scored on it."""
+
+    example_id: str
+    prompt: str
+    trained: float
+    external: float
+
+
+def open_rollouts(client: Client, run_id: str, mode: str, external: str | None) -> Rollouts:
+    """An external eval need not be named when the run has only one."""
+    if mode == EXTERNAL_MODE and not external:
+        ids = [found.id for found in client.external_evals(run_id)]
+        if not ids:
+            raise WatcherError("This run has no external eval.")
+        if len(ids) > 1:
+            raise UsageError(f"Choose an external eval with --external: {', '.join(ids)}.")
+        external = ids[0]
+    return Rollouts(client, run_id, EXTERNAL_MODE if external else mode, external)
+
+
+def full_marks(examples: Iterable[Example]) -> float:
+    """The platform states no maximum. It is 1, unless components add up to more."""
+    return max([1.0, *(point.value for example in examples for point in example.rewards)])
+
+
+def bucket(example: Example, top: float) -> Bucket:
+    if example.latest is None:
+        return Bucket.UNSCORED
+    if example.latest.value >= top * (1 - MARGIN):
+        return Bucket.CORRECT
+    return Bucket.PARTIAL if example.latest.value > top * MARGIN else Bucket.WRONG
+
+
+def best_step(examples: Iterable[Example]) -> int | None:
+    """By the examples' own rewards, for a run whose eval curve cannot tell."""
+    by_step = defaultdict(list)
+    for example in examples:
+        for step, reward in example.rewards:
+            by_step[step].append(reward)
+    return max(sorted(by_step), key=lambda step: fmean(by_step[step]), default=None)
+
+
+def regressions(examples: Iterable[Example], since: int) -> list[Regression]:
+    """Largest loss first."""
+    found = [
+        Regression(example, then, now)
+        for example in examples
+        if (then := example.at(since)) and (now := example.latest) and now.value < then.value
+    ]
+    return sorted(found, key=lambda regression: -regression.lost)
+
+
+def matched_examples(
+    client: Client, run_id: str, external_id: str, ours: list[Example]
+) -> list[Matched]:
+    """Against our latest eval, with the external model's largest leads first."""
+    source, theirs = Rollouts(client, run_id, EXTERNAL_MODE, external_id), []
+    with suppress(BadReply, NotFound):
+        theirs = source.examples().examples
+    theirs = theirs or source.compared_examples().examples
+    by_id, by_prompt = {example.id: example for example in theirs}, _by_prompt(theirs)
+    our_prompts, pairs = _by_prompt(ours), []
+    for example in ours:
+        # Whether both sides give an example the same id is unconfirmed.
+        other = by_id.get(example.id)
+        if other is None and example.prompt in our_prompts:
+            other = by_prompt.get(example.prompt)
+        if other and other.latest and example.latest:
+            rewards = example.latest.value, other.latest.value
+            pairs.append(Matched(example.id, example.prompt, *rewards))
+    return sorted(pairs, key=lambda pair: pair.trained - pair.external)
+
+
+def _by_prompt(examples: list[Example]) -> dict[str, Example]:
+    """Prompts arrive cut short, so one that occurs twice identifies nothing."""
+    counts = Counter(example.prompt for example in examples)
+    return {e.prompt: e for e in examples if e.prompt and counts[e.prompt] == 1}
