@@ -22,7 +22,7 @@ from watcher.model import Run
 from watcher.text import clip, plural, sparkline
 from watcher.times import clock_time, duration, iso
 
-_EXTRAS_TIMEOUT = 15.0  # for the parts that a report can do without
+_EXTRAS_TIMEOUT = 10.0  # for the parts that a report can do without
 _MOST_ROWS = 10
 _RUNS_ACROSS = 9
 
@@ -194,7 +194,8 @@ def _print_report(result: Report, handle: str) -> None:
     alerts = [f"#{a.id} {clock_time(a.at, now)}  {a.notice.title}" for a in result.alerts]
     _paragraph(alerts, "Alerts")
     _paragraph(result.missing)
-    _paragraph(filter(None, [f"Next: watcher {result.next_command(handle)}", run.url]))
+    _paragraph(filter(None, [run.url]))
+    print(f"Next: watcher {result.next_command(handle)}")  # never wrapped, so it can be copied
 
 
 def _print_matched(name: str, pairs: list[Matched]) -> None:

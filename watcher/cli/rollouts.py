@@ -13,7 +13,7 @@ from watcher.analysis.curves import summarize
 from watcher.castform.errors import NotFound, PlatformError
 from watcher.castform.rollouts import Example, Rollouts
 from watcher.cli import options, rollout_views
-from watcher.cli.output import console, print_json, say, warn
+from watcher.cli.output import console, print_json, warn
 from watcher.cli.workspace import Workspace
 from watcher.diagnosis import examples, pages
 from watcher.diagnosis.audit import audit as audit_sample
@@ -35,7 +35,9 @@ ExternalOption = Annotated[
 def rollouts(
     ctx: typer.Context,
     run: options.RunArgument,
-    mode: Annotated[str, typer.Option(metavar="eval|train|external-eval")] = "eval",
+    mode: Annotated[
+        str, typer.Option("--mode", metavar="MODE", help="eval, train or external-eval.")
+    ] = "eval",
     external: ExternalOption = None,
     example: Annotated[
         str | None, typer.Option(metavar="ID", help="One example's rollouts across steps.")
@@ -124,12 +126,12 @@ def rollout(
         if gold.match is Match.AMBIGUOUS:
             warn(f"No gold answer: {gold.note}.")
         print_json(rollout_views.rollout_json(shown, gold, rows) | {"page": page})
-    elif page:
-        say(str(page))
+    elif page:  # not with --json, since a browser may write to our stdout
+        print(page, flush=True)
+        if not webbrowser.open(page.as_uri()):
+            warn("No browser could be started; open the file yourself.")
     else:
         rollout_views.print_rollout(shown, gold)
-    if page and not webbrowser.open(page.as_uri()):
-        warn("No browser could be started; open the file yourself.")
 
 
 def _dataset(paths: list[Path] | None) -> Dataset:

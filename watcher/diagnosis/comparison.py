@@ -75,11 +75,11 @@ def rank(entries: Sequence[Entry]) -> Comparison:
 def add_launch_args(comparison: Comparison, client: Client) -> None:
     known = {}
     for entry in comparison.entries:
-        with optional(f"the launch arguments of {entry.label}", comparison.missing):
+        part = f"the launch arguments of {entry.label}"
+        with optional(part, comparison.missing):
             if arguments := launch_args(client, entry.run.id):
                 known[entry.run.id] = arguments
             else:
-                part = f"the launch arguments of {entry.label}"
                 comparison.missing.append(Missing(part, "the platform gave none"))
     for name in sorted({name for arguments in known.values() for name in arguments}):
         values = {run_id: arguments.get(name) for run_id, arguments in known.items()}

@@ -11,7 +11,7 @@ from watcher.diagnosis.examples import Matched, matched_examples
 from watcher.diagnosis.missing import Missing, optional
 from watcher.diagnosis.trajectories import Trajectory, trajectory
 from watcher.model import Alert, Direction, ExternalEval, History, Judging, Run
-from watcher.text import number
+from watcher.text import number, plural
 
 _CLEAR_FALL = 4.0  # in units of noise; the best of many evals is itself a lucky one
 
@@ -25,6 +25,7 @@ class Report:
     components: list[Trajectory]
     alerts: Sequence[Alert]
     other_evals: list[str]  # scalars that could be judged instead
+    non_finite_evals: int
     external: list[ExternalEval] = field(default_factory=list)
     matched: dict[str, list[Matched]] = field(default_factory=dict)  # by external eval
     missing: list[Missing] = field(default_factory=list)
@@ -62,6 +63,11 @@ class Report:
         lines = describe_outcome(self.summary)
         if self.summary.metric is None and self.other_evals:
             lines = [*lines, f"Choose one with --metric: {', '.join(self.other_evals[:10])}."]
+        if self.non_finite_evals:
+            lines = [
+                *lines,
+                f"Left out as NaN or infinite: {plural(self.non_finite_evals, 'eval')}.",
+            ]
         return lines
 
     def training(self) -> list[str]:
@@ -119,7 +125,8 @@ def build_report(
         if (found := trajectory(name, mode, series, best_step))
     ]
     other_evals = [name for _, name in metrics.eval_scalars(history)]
-    return Report(run, stale, summary, train, components, alerts, other_evals)
+    left_out = len(history[metric.mode][metric.name]) - len(summary.curve) if metric else 0
+    return Report(run, stale, summary, train, components, alerts, other_evals, left_out)
 
 
 def add_external(report: Report, client: Client) -> None:
@@ -134,6 +141,8 @@ def add_external(report: Report, client: Client) -> None:
 
 def add_matched(report: Report, client: Client) -> None:
     ours = None
+    if not report.external:
+        report.missing.append(Missing("matched examples", "no external eval was found"))
     for external in report.external:
         with optional(f"the examples of {external.name}", report.missing):
             ours = ours or Rollouts(client, report.run.id).examples()

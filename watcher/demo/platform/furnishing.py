@@ -21,7 +21,6 @@ _HOPS = (
     ("Where is the runbook of the team that owns {}?", "wiki/{}-runbook", "Our runbook is {}."),
 )
 _CORRECT, _CITED, _FORMATTED = 0.7, 0.2, 0.1  # the reward's weights
-_GAMED_SHARE = 0.25  # of wrong answers
 
 
 @dataclass(frozen=True)
@@ -100,7 +99,7 @@ def _examples(
     for step, reward in rewards.items():
         chance = random.Random(f"{seed}/{step}")
         # Every answer starts out wrong, and the easier ones are put right until the mean is met.
-        attempts = [_wrong(question, chance) for question in questions]
+        attempts = [_wrong(question, rank) for rank, question in enumerate(questions)]
         shortfall = reward * len(questions) - sum(sum(scores.values()) for _, scores in attempts)
         for index in sorted(range(len(questions)), key=lambda rank: rank + chance.gauss(0, 4)):
             right = _right(questions[index], chance)
@@ -127,11 +126,11 @@ def _right(question: _Question, chance: random.Random) -> _Attempt:
     return _transcript(question, question.chunks, f"<answer>{answer}</answer>"), scores
 
 
-def _wrong(question: _Question, chance: random.Random) -> _Attempt:
+def _wrong(question: _Question, rank: int) -> _Attempt:
     """Some game the reward, which pays for answer tags whatever is between them."""
     found = dict(list(question.chunks.items())[:-1]) | {"glossary.md": "A service has one owner."}
-    gamed = chance.random() < _GAMED_SHARE
-    answer = f"<answer>{chance.choice(['', question.text])}</answer>"
+    gamed = rank % 5 == 4
+    answer = f"<answer>{question.text if rank % 2 else ''}</answer>"
     scores = {"correctness": 0.0, "citation": 0.0, "format": _FORMATTED if gamed else 0.0}
     return _transcript(question, found, answer if gamed else "The handbook does not say."), scores
 

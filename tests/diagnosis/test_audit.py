@@ -1,0 +1,93 @@
+from statistics import fmean
+
+import pytest
+
+from tests.diagnosis.hosting import OVERFIT, example, trained, write_rows
+from watcher.demo.platform import Reply, furnish
+
+
+@pytest.fixture
+def audit(platform, watcher):
+    def run(examples, *options):
+        platform.launch("run", id="run", examples={"eval": examples})
+        return watcher("rollouts", "run", "--audit", "--json", *options).json
+
+    return run
+
+
+def row(name, chunk=None, **fields):
+    chunks = {"reference_chunks": [chunk]} if chunk else {}
+    return {"question": f"Question {name}?", "answer": "Paris", **chunks, **fields}
+
+
+FILE = {"id": "c1", "metadata": {"file": "docs/billing.md"}, "content": "Invoices go out monthly."}
+
+
+@pytest.mark.parametrize(
+    ("chunk", "answer", "found", "outcome"),
+    [
+        (FILE, "Paris [Source: docs/billing.md]", "…", "cited"),
+        (FILE, "Paris [source: Billing]", "…", "cited"),
+        (FILE, "See billing.md.", "…", "cited"),
+        (FILE, "Ask billing.", "[source: docs/billing.md]", "retrieved_not_cited"),
+        (FILE, "Paris", "1. Invoices go  out monthly.", "retrieved_not_cited"),
+        (FILE, "Paris [Source: old/billing.md]", "docs/rebilling.md", "never_retrieved"),
+        ("doc-1", "Paris [doc-12]", "doc-1: text", "retrieved_not_cited"),
+        ({"id": 3}, "3 days", "3 results", "never_retrieved"),
+    ],
+)
+def test_recall_is_split_three_ways(home, audit, chunk, answer, found, outcome):
+    write_rows(home / "eval.jsonl", row("a", chunk))
+    recall = audit([example("a", 1, answer=answer, found=found)])["recall"]
+    assert [name for name, count in recall.items() if count] == [outcome]
+
+
+def test_credit_for_empty_and_restating_answers_is_listed(audit):
+    asked = "Is the capital of France Paris or Lyon?"
+    answers = {
+        "empty": (0.3, " "),
+        "tags": (0.2, "Thinking. <answer>[Source: a.md]</answer>"),
+        "echo": (0.1, f"You asked: {asked.lower()}"),
+        "unpaid": (0, ""),
+        "short": (1, "Paris"),
+        "full": (1, "The capital of France is Paris."),
+    }
+    examples = [example(n, r, prompt=asked, answer=a, found="…") for n, (r, a) in answers.items()]
+    flaws = {found["rollout_id"]: found["flaw"] for found in audit(examples)["undeserved"]}
+    assert flaws == {"empty-0": "empty", "tags-0": "empty", "echo-0": "restates_question"}
+
+
+def test_latest_scores_are_grouped_by_the_users_field(home, audit):
+    kinds = {"a": "lookup", "b": "lookup", "c": "multi-hop"}
+    write_rows(home / "eval.jsonl", *(row(name, meta={"kind": k}) for name, k in kinds.items()))
+    examples = [example("a", 0, 1), example("b", 0, 0.5), example("c", 1, 0)]
+    groups = audit(examples, "--by", "meta.kind")["groups"]
+    assert [tuple(group.values()) for group in groups] == [("lookup", 2, 0.75), ("multi-hop", 1, 0)]
+
+
+@pytest.mark.parametrize(
+    ("rows", "reason"),
+    [([], "--dataset"), ([row("a")], "reference_chunks"), ([row("a", FILE)], "no tool results")],
+)
+def test_it_says_when_the_data_cannot_support_recall(home, audit, rows, reason):
+    if rows:
+        write_rows(home / "eval.jsonl", *rows)
+    result = audit([example("a", 1)])
+    assert result["recall"] is None and reason in " ".join(result["notes"])
+
+
+def test_the_sample_is_bounded_and_survives_a_lost_transcript(platform, audit):
+    platform.intercept = lambda r: Reply.error(404, "gone") if r.rollout_id == "e0-0" else None
+    result = audit([example(f"e{index}", 1) for index in range(200)], "--sample", 10)
+    assert (result["sampled"], result["examples"], platform.requests["rollout"]) == (9, 200, 10)
+    assert "1 rollout could not be fetched" in result["notes"][0]
+
+
+def test_a_furnished_run_follows_its_curve_and_shows_every_finding(home, platform, watcher):
+    run = trained(platform, "run", OVERFIT)
+    write_rows(home / "eval.jsonl", *furnish(run))
+    means = [fmean(e.rollouts[i].total for e in run.examples["eval"]) for i in range(len(OVERFIT))]
+    assert means == pytest.approx(OVERFIT, abs=0.02)
+    text = watcher("rollouts", "run", "--audit").out
+    for finding in ("never retrieved", "multi_hop", "is empty", "restates", "heuristics"):
+        assert finding in text
