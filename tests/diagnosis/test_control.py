@@ -114,8 +114,8 @@ def test_an_ended_run_is_left_alone(platform, run, store, watcher):
 
 
 def test_stopping_a_run_without_a_job_is_no_success(run, store, watcher):
+    run.has_job, run.total_steps = False, 300
     register(store, run)
-    run.has_job = False
     assert "does not mean it finished" in watcher("stop", "run", "--yes").out
     assert watcher("wait", "run").code == 1
 

@@ -162,7 +162,8 @@ def _outcome(run: Run, stored: Run | None) -> str:
     if not run.ended:
         return "timed_out"
     if run.status == "complete":  # also what the platform calls a stopped run that had no job
-        return "stopped" if stored and stored.stop_requested_at else "complete"
+        cut_short = stored and stored.stop_requested_at and stored.steps_left != 0
+        return "stopped" if cut_short else "complete"
     return "stopped" if run.status == "cancelled" else "failed"
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from watcher.analysis import metrics
 from watcher.analysis.curves import Summary, Verdict, describe_outcome, summarize
+from watcher.analysis.external import describe_external
 from watcher.castform.client import Client
 from watcher.castform.rollouts import Rollouts
 from watcher.diagnosis.examples import Matched, matched_examples
@@ -88,25 +89,7 @@ class Report:
         return lines
 
     def against_external(self) -> list[str]:
-        s = self.summary
-        # An external eval's average is a reward, so it says nothing beside a loss.
-        comparable = s.metric is not None and s.metric.direction is Direction.HIGHER
-        lines = []
-        for external in self.external:
-            if external.average is None:
-                continue
-            line = f"{external.name} averages {number(external.average)}"
-            if comparable and s.final:
-                line += f"; the final eval, {_standing(s.final.value, external.average, s.noise)}"
-                if s.best and self.peaked_early:
-                    line += f"; the best, {_standing(s.best.value, external.average, s.noise)}"
-            lines.append(f"{line}.")
-        if lines and comparable and s.best and self.peaked_early:
-            lines.append(
-                f"The best step ({s.best.step}) is not the last, and was picked on these same "
-                "examples, so its score is a little optimistic."
-            )
-        return lines
+        return describe_external(self.summary, self.external)
 
 
 def build_report(
@@ -153,10 +136,3 @@ def add_matched(report: Report, client: Client) -> None:
 
 def _change(of: Trajectory) -> str:
     return f"{number(of.last if of.at_best is None else of.at_best)} → {number(of.last)}"
-
-
-def _standing(ours: float, theirs: float, noise: float | None) -> str:
-    if abs(ours - theirs) <= 2 * (noise or 0):
-        return f"{number(ours)}, ties it within noise"
-    side = "ahead" if ours > theirs else "behind"
-    return f"{number(ours)}, is {number(abs(ours - theirs))} {side}"
