@@ -15,3 +15,7 @@ class UsageError(WatcherError):
 
 class StorageError(WatcherError):
     """The database cannot be opened, read or written."""
+
+
+class StorageUnavailable(StorageError):
+    """The disk is full or the database locked, which may pass."""

@@ -2,11 +2,10 @@
 
 import re
 import threading
-from collections import OrderedDict
+from collections import deque
 
 MASK = "[hidden]"
 _SHORTEST = 6  # masking anything shorter would garble ordinary words
-_MOST_REMEMBERED = 256  # API tokens rotate all night
 
 _TOKEN_SHAPES = re.compile(
     r"""(?<![A-Za-z0-9])(?:
@@ -32,24 +31,25 @@ _LABELLED = [
     )
 ]
 
-_known: OrderedDict[str, None] = OrderedDict()
+_lasting: set[str] = set()
+_rotating: deque[str] = deque(maxlen=16)
 _lock = threading.Lock()
 
 
-def remember(secret: str) -> None:
-    """Mask this exact text from now on, wherever it turns up."""
+def remember(secret: str, *, rotates: bool = False) -> None:
+    """Mask this exact text wherever it turns up. Of those that rotate, the latest are kept."""
     if len(secret) < _SHORTEST:
         return
     with _lock:
-        _known[secret] = None
-        _known.move_to_end(secret)
-        if len(_known) > _MOST_REMEMBERED:
-            _known.popitem(last=False)
+        if not rotates:
+            _lasting.add(secret)
+        elif secret not in _rotating:
+            _rotating.append(secret)
 
 
 def mask(text: str) -> str:
     with _lock:
-        present = [secret for secret in _known if secret in text]
+        present = [secret for secret in (*_lasting, *_rotating) if secret in text]
     for secret in sorted(present, key=len, reverse=True):
         text = text.replace(secret, MASK)
     text = _TOKEN_SHAPES.sub(MASK, text)

@@ -50,6 +50,15 @@ def duration(seconds: float) -> str:
     return " ".join(f"{amount} {unit}" for amount, unit in parts if amount)
 
 
+def brief_duration(seconds: float) -> str:
+    """For a table: "45s", "12m", "2.7h", "3d"."""
+    if seconds < 90:
+        return f"{max(seconds, 0):.0f}s"
+    if seconds < 90 * MINUTE:
+        return f"{seconds / MINUTE:.0f}m"
+    return f"{seconds / HOUR:.2g}h" if seconds < 2 * DAY else f"{seconds / DAY:.0f}d"
+
+
 def clock_time(at: float, now: float, zone: tzinfo | None = None) -> str:
     """The time of day, with the date if that is not today. The default zone is the local one."""
     then, today = (datetime.fromtimestamp(t, UTC).astimezone(zone) for t in (at, now))

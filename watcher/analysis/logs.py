@@ -1,6 +1,7 @@
 """Finding the log line that explains a failure."""
 
 import re
+from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from watcher.model import LogEntry
@@ -16,7 +17,7 @@ def is_error(entry: LogEntry) -> bool:
     return entry.level in _ERROR_LEVELS or entry.traceback is not None
 
 
-def decisive_line(entries: list[LogEntry]) -> str | None:
+def decisive_line(entries: Sequence[LogEntry]) -> str | None:
     """The last error, with its place in the user's code; failing that, the last warning."""
     errors = [entry for entry in entries if is_error(entry)]
     if errors:

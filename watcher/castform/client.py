@@ -12,13 +12,19 @@ from urllib.parse import quote
 
 from watcher.castform import payloads
 from watcher.castform.credentials import Tokens
-from watcher.castform.errors import AuthFailed, Forbidden, NotFound, PlatformError, Unreachable
+from watcher.castform.errors import (
+    AuthFailed,
+    Forbidden,
+    NotFound,
+    PlatformError,
+    TimedOut,
+    Unreachable,
+)
 from watcher.castform.profile import find_profile
 from watcher.castform.transport import Transport, parse_json
 from watcher.config import Poll
 from watcher.model import Details, ExternalEval, History, LogEntry, Run, RunInfo
 
-_TIMEOUT = 30.0
 _MOST_EXTERNAL_EVALS = 20
 # Parsed JSON is ten times the size of its text, and the parser holds the interpreter anyway.
 _one_parse_at_a_time = threading.Lock()
@@ -68,10 +74,10 @@ class Client:
 
     def scalars(self, run_id: str, details: Details, known_digest: int | None = None) -> Scalars:
         """One mode's failure does not cost us the others."""
-        url, bodies, failure = self._run_url(run_id, "/scalars"), {}, None
+        bodies, failure = {}, None
         for mode in details.modes:
             try:
-                bodies[mode] = self.request("GET", url, params={"mode": mode})
+                bodies[mode] = self._read(run_id, "/scalars", {"mode": mode})
             except PlatformError as error:
                 failure = error
         digest = 0
@@ -126,7 +132,7 @@ class Client:
 
     def get(self, run_id: str, route: str, **params: str | int) -> Any:
         """The JSON at one of a run's routes."""
-        return parse_json(self.request("GET", self._run_url(run_id, route), params=params))
+        return parse_json(self._read(run_id, route, params))
 
     def request(
         self,
@@ -139,17 +145,8 @@ class Client:
         """`url` must come from the profile, because it is sent the token."""
 
         def send(token: str | None) -> bytes:
-            timeout = _TIMEOUT if self._deadline is None else self._deadline - time.monotonic()
-            if timeout <= 0:
-                raise Unreachable("the platform took too long to answer")
             return self._transport.request(
-                method,
-                url,
-                token,
-                params=params or None,
-                payload=payload,
-                timeout=timeout,
-                urgent=self._deadline is not None,
+                method, url, token, params=params or None, payload=payload, deadline=self._deadline
             )
 
         try:
@@ -166,6 +163,16 @@ class Client:
             if not self.tokens.discard(token):
                 raise AuthFailed(f"{credential.origin} was rejected ({error})", 401) from None
         return send(self.tokens.bearer(credential))
+
+    def _read(self, run_id: str, route: str, params: Mapping[str, str | int]) -> bytes:
+        """Tries twice, or a poll of several requests would rarely get through a flaky link."""
+        url = self._run_url(run_id, route)
+        try:
+            return self.request("GET", url, params=params)
+        except Unreachable as error:
+            if isinstance(error, TimedOut) or error.status == 429 or error.retry_after:
+                raise
+        return self.request("GET", url, params=params)
 
     def _run_url(self, run_id: str, route: str) -> str:
         if not run_id.strip(".") or not run_id.isprintable():  # "" and ".." name other routes

@@ -12,7 +12,7 @@ from pathlib import Path
 from watcher import secrets
 from watcher.castform.errors import AuthFailed, BadReply, Forbidden, PlatformError, Unreachable
 from watcher.castform.profile import Profile
-from watcher.castform.transport import Transport, parse_json
+from watcher.castform.transport import TIMEOUT, Transport, parse_json
 from watcher.text import decode
 
 TOKEN_VARIABLES = ("CASTFORM_AUTH_TOKEN", "CASTFORM_API_KEY", "PLATFORM_API_KEY")
@@ -39,7 +39,7 @@ def find_credential(profile: Profile, environ: Mapping[str, str], now: float) ->
     if not found and (folder := environ.get("CREDENTIALS_DIRECTORY")):
         found = _from_file(f"{folder}/{SYSTEMD_CREDENTIAL}", "the systemd credential")
     found = found or _saved_login(profile, environ, now)
-    secrets.remember(found.secret)
+    secrets.remember(found.secret, rotates=True)
     if not (found.secret.isascii() and found.secret.isprintable()):
         raise AuthFailed(f"{found.origin} holds characters that no token has")
     return found
@@ -152,7 +152,8 @@ class Tokens:
     def _exchange(self, session: str) -> _ApiToken:
         url = f"{self._profile.url('auth_url')}/api/auth/token"
         try:
-            reply = parse_json(self._transport.request("GET", url, session, urgent=True))
+            deadline = time.monotonic() + TIMEOUT
+            reply = parse_json(self._transport.request("GET", url, session, deadline=deadline))
         except (AuthFailed, Forbidden) as error:
             raise AuthFailed(f"the saved login was rejected ({error})", error.status) from None
         except Unreachable:
@@ -162,7 +163,7 @@ class Tokens:
         token = reply.get("token") if isinstance(reply, dict) else None
         if not isinstance(token, str) or not (token and token.isascii() and token.isprintable()):
             raise BadReply("the sign-in service sent no token")
-        secrets.remember(token)
+        secrets.remember(token, rotates=True)
         now = self._clock()
         lifetime = (_expiry_claim(token) or now) - now
         # With our clock far off the claim is meaningless; a rejection then prompts the renewal.

@@ -18,6 +18,10 @@ class Unreachable(PlatformError):
     """No answer, or one that says to try later. Says nothing about the credentials."""
 
 
+class TimedOut(Unreachable):
+    pass
+
+
 class BadReply(PlatformError):
     """An answer that is not what the API describes, or is too large."""
 

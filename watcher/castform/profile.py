@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
+from watcher.config.values import parse_web_address
 from watcher.errors import UsageError
-from watcher.text import one_line, read_text
+from watcher.text import read_text
 
 _DEFAULT_NAME = "prod"
 _DEFAULT_DOMAIN = "castform.com"
@@ -74,14 +75,10 @@ def _read_config(path: Path) -> dict[str, Any]:
 
 
 def _web_address(written: str, setting: str) -> str:
-    url = written.strip().rstrip("/")
     try:
-        parts = urlsplit(url)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            return url
-    except ValueError:
-        pass
-    raise UsageError(f"Castform's {setting} is not an http(s) address: {one_line(url)}")
+        return parse_web_address(written).rstrip("/")
+    except ValueError as error:
+        raise UsageError(f"Castform's {setting} needs fixing: {error}.") from None
 
 
 def run_id_in(reference: str) -> str:

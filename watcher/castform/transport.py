@@ -21,12 +21,14 @@ from watcher.castform.errors import (
     Forbidden,
     NotFound,
     PlatformError,
+    TimedOut,
     Unreachable,
 )
 from watcher.errors import UsageError
 from watcher.text import one_line
 from watcher.times import HOUR
 
+TIMEOUT = 30.0
 _LONGEST_SILENCE = 15.0
 _LONGEST_RETRY_AFTER = HOUR
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
@@ -41,11 +43,14 @@ class RateLimit:
         self._queue = threading.Lock()
         self._next_turn = self._next_urgent_turn = 0.0
 
-    def wait(self, urgent: bool) -> None:
-        if urgent:
+    def wait(self, deadline: float | None) -> None:
+        """A request with a deadline is urgent. Raises TimeoutError if its turn comes too late."""
+        if deadline is not None:
             with self._lock:
                 now = time.monotonic()
                 turn = max(now, self._next_urgent_turn)
+                if turn >= deadline:
+                    raise TimeoutError
                 self._next_urgent_turn = turn + self._spacing
                 self._next_turn = max(now, self._next_turn) + self._spacing
             time.sleep(turn - now)
@@ -80,15 +85,15 @@ class Transport:
         *,
         params: Mapping[str, str | int] | None = None,
         payload: object = None,
-        timeout: float = 30.0,
-        urgent: bool = False,
+        deadline: float | None = None,
     ) -> bytes:
         """The body of a successful reply. Redirects are not followed, so the token stays put."""
         host = urlsplit(url).hostname or ""
         headers = {"Authorization": f"Bearer {token}"} if token else {}
-        self._rate_limit.wait(urgent)
-        deadline = time.monotonic() + timeout
         try:
+            self._rate_limit.wait(deadline)
+            deadline = deadline or time.monotonic() + TIMEOUT
+            timeout = max(deadline - time.monotonic(), 0.001)
             with self._client_for(host).stream(
                 method,
                 url,
@@ -99,7 +104,7 @@ class Transport:
             ) as response:
                 body = self._read(response, deadline)
         except (httpx.TimeoutException, TimeoutError):
-            raise Unreachable(f"{host} took too long to answer") from None
+            raise TimedOut(f"{host} took too long to answer") from None
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
             cause = one_line(str(error)) or type(error).__name__
             raise Unreachable(f"cannot reach {host}: {cause}") from None

@@ -6,7 +6,6 @@ from enum import StrEnum
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Self
-from urllib.parse import urlsplit
 
 from platformdirs import user_state_path
 from pydantic import (
@@ -111,6 +110,10 @@ class ChannelSettings(Section):
             raise UsageError(f"the variable {shown} is not set")
         return url.strip()
 
+    @property
+    def is_terminal(self) -> bool:
+        return self.url is not None and self.url.get_secret_value().strip().lower() == TERMINAL_URL
+
     def takes(self, kind: Kind) -> bool:
         return kind.severity.at_least(self.min_severity) and kind in (self.kinds or Kind)
 
@@ -163,19 +166,18 @@ class Settings(Section):
     log: Log = Log()
     channels: tuple[ChannelSettings, ...] = Field(default=(), validate_default=True)
 
+    @property
+    def blind_gap(self) -> float:
+        """A gap between good polls that is long enough to own up to."""
+        return max(self.rules.blind_after, self.poll.stale_after)
+
     @field_validator("heartbeat_url")
     @classmethod
     def _is_web_address(cls, secret: SecretStr | None) -> SecretStr | None:
         if not (url := secret.get_secret_value().strip() if secret else ""):
             return None
         secrets.remember(url)
-        try:
-            parts = urlsplit(url)
-            if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-                return SecretStr(url)
-        except ValueError:
-            pass  # its message would quote the address
-        raise ValueError("expected an http:// or https:// address")
+        return SecretStr(values.parse_web_address(url))
 
     @field_validator("channels")
     @classmethod

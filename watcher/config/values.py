@@ -3,11 +3,13 @@
 import difflib
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import time
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
 from typing import Annotated, TypeVar
+from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import BeforeValidator
@@ -48,7 +50,7 @@ def _duration_or(word: str, written: object) -> float | None:
     return None if _folded(written) == word else parse_duration(written)
 
 
-def _time_of_day(written: object) -> time:
+def parse_time_of_day(written: object) -> time:
     if isinstance(written, time):
         return written
     found = re.fullmatch(r"(\d\d?)(?:[:.](\d\d))?\s*([ap]m)?", _folded(written))
@@ -65,19 +67,28 @@ def _hours(written: object) -> tuple[time, time]:
     ends = re.split(r"\s*(?:-|–|to)\s*", _folded(written))
     if len(ends) != 2:
         raise ValueError('expected a start and an end, such as "23:00-07:00"')
-    start, end = map(_time_of_day, ends)
+    start, end = map(parse_time_of_day, ends)
     if start == end:
         raise ValueError("starts and ends at the same time")
     return start, end
 
 
-def _zone(written: object) -> ZoneInfo:
+def parse_zone(written: object) -> ZoneInfo:
     names = {name.lower(): name for name in available_timezones()}
     wanted = _folded(written).replace(" ", "_")
     if wanted in names:
         return ZoneInfo(names[wanted])
     guess = names.get(nearest(wanted, names) or "", "Europe/Berlin")
     raise ValueError(f'unknown time zone; expected a name such as "{guess}"')
+
+
+def parse_web_address(written: object) -> str:
+    url = str(written).strip()
+    with suppress(ValueError):  # whose message would quote the address, which may be a secret
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return url
+    raise ValueError("expected an http:// or https:// address")
 
 
 def _size(written: object) -> int:
@@ -103,9 +114,9 @@ def _list(written: object) -> object:
 Duration = Annotated[float, BeforeValidator(parse_duration)]
 DurationOrAuto = Annotated[float | None, BeforeValidator(partial(_duration_or, "auto"))]
 DurationOrForever = Annotated[float | None, BeforeValidator(partial(_duration_or, "forever"))]
-TimeOfDay = Annotated[time, BeforeValidator(_time_of_day)]
+TimeOfDay = Annotated[time, BeforeValidator(parse_time_of_day)]
 Hours = Annotated[tuple[time, time], BeforeValidator(_hours)]
-Zone = Annotated[ZoneInfo, BeforeValidator(_zone)]
+Zone = Annotated[ZoneInfo, BeforeValidator(parse_zone)]
 Size = Annotated[int, BeforeValidator(_size)]
 UserPath = Annotated[Path, BeforeValidator(_path)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_list)]

@@ -100,6 +100,7 @@ class Cleared:
 
     name: str
     notice: Notice | None = None
+    still_news: bool = False  # its alert is worth delivering even now
 
 
 Finding = Firing | Cleared
@@ -130,6 +131,7 @@ class Alert:
     notice: Notice
     run_key: int | None = None
     run_id: str | None = None
+    run_name: str | None = None
     run_status: str | None = None  # now, which may be later than the alert
     url: str | None = None
     step: int | None = None

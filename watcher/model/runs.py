@@ -62,8 +62,10 @@ class Glance:
     """The eval curve in brief, kept so that listing runs reads no history."""
 
     metric: str
+    baseline: Point
     best: Point
     latest: Point
+    verdict: str
     sparkline: str
 
 
@@ -88,6 +90,7 @@ class Run:
     total_steps: int | None = None
     activity: str | None = None
     latest_step: int | None = None
+    modes: tuple[str, ...] = ()
     error_count: int = 0
 
     # The user's choices.
@@ -101,7 +104,8 @@ class Run:
     status_since: float | None = None
     announced_status: str | None = None  # differs from `status` while an alert may be owed
     settled: bool = False  # ended, and its last scalars are in
-    polled_at: float | None = None
+    attempted_at: float | None = None
+    polled_at: float | None = None  # the last poll that got all it asked for
     unchanged_polls: int = 0
     polls_since_scalars: int = 0
     scalars_digest: int | None = None
@@ -126,8 +130,13 @@ class Run:
         return replace(
             self,
             latest_step=self.latest_step if details.latest_step is None else details.latest_step,
+            modes=details.modes,
             error_count=details.error_count,
         )
+
+    def is_stale(self, now: float, limit: float) -> bool:
+        """An ended run's last scalars stay true; a live run's should be renewed every poll."""
+        return self.polled_at is None or (not self.settled and abs(now - self.polled_at) > limit)
 
     @property
     def label(self) -> str:
@@ -158,4 +167,6 @@ class Run:
     def seconds_left(self) -> float | None:
         if self.status != "active" or self.steps_left is None or not self.pace.timed_steps:
             return None
+        if self.pace.quiet_for > 4 * max(self.pace.longest_gaps):
+            return None  # at this standstill any figure would be a false comfort
         return self.steps_left * self.pace.timed_seconds / self.pace.timed_steps

@@ -32,7 +32,6 @@ class Pulse:
     pid: int = 0
     source: str = ""
     status_every: float = 0.0
-    progress_every: float = 0.0
     channels: tuple[str, ...] = ()
     stuck: tuple[str, ...] = ()
     credential: str | None = None  # where it comes from, never the credential itself

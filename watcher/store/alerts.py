@@ -9,9 +9,9 @@ from sqlalchemy import ColumnElement, Connection, Row, bindparam, select
 from watcher.model import Alert, Condition, Kind, Notice, OpenCondition, Run, Severity
 from watcher.store.tables import alerts, conditions, runs
 
-WITH_RUN = select(alerts, runs.c.id.label("run_id"), runs.c.status, runs.c.url).select_from(
-    alerts.outerjoin(runs)
-)
+WITH_RUN = select(
+    alerts, runs.c.id.label("run_id"), runs.c.name, runs.c.status, runs.c.url
+).select_from(alerts.outerjoin(runs))
 _OF_RUNS = select(conditions).where(conditions.c.run_key.in_(bindparam("keys", expanding=True)))
 
 
@@ -63,6 +63,7 @@ def alert_from(row: Row[Any]) -> Alert:
         notice=Notice(Kind(row.kind), row.title, tuple(row.lines), row.next_step),
         run_key=row.run_key,
         run_id=row.run_id,
+        run_name=row.name,
         run_status=row.status,
         url=row.url or None,
         step=row.step,

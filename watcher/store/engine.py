@@ -11,7 +11,7 @@ from sqlalchemy import URL, Connection, create_engine, event
 from sqlalchemy.exc import DBAPIError
 
 from watcher.config.settings import APP_NAME
-from watcher.errors import StorageError
+from watcher.errors import StorageError, StorageUnavailable
 from watcher.shipped import shipped_folder
 from watcher.store.alerts import Alerts, Conditions
 from watcher.store.facts import Facts
@@ -20,7 +20,7 @@ from watcher.store.runs import Runs
 from watcher.store.scalars import Scalars
 from watcher.store.schema import bring_up_to_date
 
-_BUSY_TIMEOUT = 10.0
+BUSY_TIMEOUT = 5.0
 
 
 class Transaction:
@@ -38,7 +38,7 @@ class Store:
     """Safe to share between threads, and to open beside another process."""
 
     def __init__(
-        self, path: Path, migrations: Path | None = None, busy_timeout: float = _BUSY_TIMEOUT
+        self, path: Path, migrations: Path | None = None, busy_timeout: float = BUSY_TIMEOUT
     ) -> None:
         self.path = path
         self._busy_timeout = busy_timeout
@@ -73,7 +73,7 @@ class Store:
     def writing(self) -> Iterator[Transaction]:
         """Holds the write lock from the start, so what is read here cannot change meanwhile."""
         if not self._write_lock.acquire(timeout=2 * self._busy_timeout):
-            raise StorageError(f"The database {self.path} is locked by another program.")
+            raise self._locked()
         try:
             with self._explaining_errors(), self._writer.begin() as connection:
                 yield Transaction(connection)
@@ -84,7 +84,7 @@ class Store:
         """Reads the whole file, to find damage before anything is written on top of it."""
         with self._explaining_errors(), self._engine.connect() as connection:
             if connection.exec_driver_sql("PRAGMA quick_check(1)").scalar() != "ok":
-                raise StorageError(self._damaged())
+                raise self._damaged()
 
     @contextmanager
     def _explaining_errors(self) -> Iterator[None]:
@@ -92,20 +92,23 @@ class Store:
             yield
         except (DBAPIError, sqlite3.Error) as error:
             cause = error.orig if isinstance(error, DBAPIError) else error
-            raise StorageError(self._explain(cause)) from None
+            raise self._explain(cause) from None
 
-    def _explain(self, error: BaseException | None) -> str:
+    def _explain(self, error: BaseException | None) -> StorageError:
         code = getattr(error, "sqlite_errorname", "")
         if code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
             return self._damaged()
         if code.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
-            return f"The database {self.path} is locked by another program."
+            return self._locked()
         if code.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
-            return f"Cannot write to the database {self.path}: the disk is full or failing."
-        return f"Cannot use the database {self.path}: {error}."
+            return StorageUnavailable(f"Cannot write to {self.path}: the disk is full or failing.")
+        return StorageError(f"Cannot use the database {self.path}: {error}.")
 
-    def _damaged(self) -> str:
-        return (
+    def _locked(self) -> StorageError:
+        return StorageUnavailable(f"The database {self.path} is locked by another program.")
+
+    def _damaged(self) -> StorageError:
+        return StorageError(
             f"The database {self.path} is corrupt, and is left untouched. Restore a backup, or "
             "move it away to start afresh: scalar histories are fetched again."
         )

@@ -35,14 +35,23 @@ class RunHead(NamedTuple):
     settled: bool
 
 
+_HEADS = select(*(runs.c[name] for name in RunHead._fields)).where(
+    runs.c.source == bindparam("source")
+)
+_TO_POLL = _HEADS.where(runs.c.watched, ~(runs.c.settled & runs.c.listed))
+
+
 class Runs:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
     def heads(self, source: str) -> list[RunHead]:
         """Removed runs too, so that discovery does not bring them back."""
-        query = select(*(runs.c[name] for name in RunHead._fields)).where(runs.c.source == source)
-        return list(map(RunHead._make, self._connection.execute(query)))
+        return list(map(RunHead._make, self._connection.execute(_HEADS, {"source": source})))
+
+    def heads_to_poll(self, source: str) -> list[RunHead]:
+        """All but the ended runs that the list keeps us informed about."""
+        return list(map(RunHead._make, self._connection.execute(_TO_POLL, {"source": source})))
 
     def watched(self) -> list[Run]:
         return self._where(runs.c.watched)

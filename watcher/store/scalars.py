@@ -35,7 +35,7 @@ class Scalars:
         return history
 
     def merge(self, run_key: int, reply: History) -> bool:
-        """Make each series in the reply what the reply says; leave the rest. True if any changed."""
+        """Mirror each series that the reply has, and leave the rest. True if any changed."""
         rows = self._connection.execute(_OF_RUN, {"run_key": run_key})
         stored = {(row.mode, row.name): row for row in rows}
         upserts: list[tuple[int, int, float]] = []

@@ -1,0 +1,84 @@
+"""The morning's summary, and when it is due."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import UTC, datetime, time, timedelta, tzinfo
+
+from watcher.analysis.lifecycle.endings import VERDICT_WORDS
+from watcher.analysis.lifecycle.stalls import is_overdue
+from watcher.config import Settings
+from watcher.model import BlindSpell, Kind, Notice, Run, Sight
+from watcher.text import number, plural
+from watcher.times import clock_time, duration
+
+_MOST_RUNS = 40
+_MOST_SPELLS = 5
+_GROUPS = ("failed", "finished", "running")
+
+
+def last_due(at: time, now: float, zone: tzinfo | None) -> float:
+    """The latest moment, up to now, at which the local clock read `at`."""
+    today = datetime.fromtimestamp(now, UTC).astimezone(zone).date()
+    moments = (datetime.combine(today - timedelta(days), at, zone).timestamp() for days in (0, 1))
+    return next(moment for moment in moments if moment <= now)
+
+
+def runs_of_interest(runs: Sequence[Run], since: float) -> list[Run]:
+    """Those that are still going or ended in the period, the failed ones first."""
+    recent = [run for run in runs if not run.ended or (run.status_since or since) >= since]
+    return sorted(recent, key=lambda run: _GROUPS.index(_group(run)))
+
+
+def blind_spells(sight: Sight, since: float, now: float, settings: Settings) -> list[BlindSpell]:
+    spells = [spell for spell in sight.blind_spells if spell.end > since]
+    start = sight.good_at or now - sight.failing_for
+    if sight.good_at is None or now - start > settings.blind_gap:
+        spells.append(BlindSpell(start, now, sight.error or "the watcher is not running"))
+    return spells
+
+
+def digest(
+    runs: Sequence[Run], spells: Sequence[BlindSpell], since: float, now: float, settings: Settings
+) -> Notice:
+    def clock(at: float) -> str:
+        return clock_time(at, now, settings.timezone)
+
+    counts = Counter(map(_group, runs))
+    tally = [f"{counts[group]} {group}" for group in _GROUPS if counts[group]] or ["no runs"]
+    lines = [_line(run, now, settings) for run in runs[:_MOST_RUNS]]
+    if len(runs) > _MOST_RUNS:
+        lines.append(f"And {plural(len(runs) - _MOST_RUNS, 'more run')}.")
+    if blind_for := sum(spell.end - spell.start for spell in spells):
+        tally.append(f"blind for {duration(blind_for)}")
+    for spell in spells[-_MOST_SPELLS:]:
+        period = f" from {clock(spell.start)} to {clock(spell.end)}" if blind_for else ""
+        lines.append(f"Blind{period}: {spell.reason}.")
+    if not spells:
+        lines.append(f"No blind spells since {clock(since)}.")
+    return Notice(Kind.DIGEST, f"DIGEST: {', '.join(tally)}", tuple(lines), "watcher list")
+
+
+def _group(run: Run) -> str:
+    if not run.ended:
+        return "running"
+    return "finished" if run.status in ("complete", "cancelled") else "failed"
+
+
+def _line(run: Run, now: float, settings: Settings) -> str:
+    status = "running" if run.status == "active" else run.status.replace("_", " ")
+    facts = [status if run.latest_step is None else f"{status} at step {run.progress}"]
+    if run.polled_at and run.is_stale(now, settings.poll.stale_after):
+        facts.append(f"as of {duration(now - run.polled_at)} ago")
+    elif is_overdue(run, settings.rules):
+        facts.append(f"no progress for {duration(run.pace.quiet_for)}")
+    elif run.seconds_left:
+        facts.append(f"about {duration(run.seconds_left)} left")
+    line = f"{run.label}: {', '.join(facts)}."
+    if not (glance := run.glance):
+        return line
+    return (
+        f"{line} {glance.metric.capitalize()}: baseline {number(glance.baseline.value)}, "
+        f"best {number(glance.best.value)} at step {glance.best.step}, "
+        f"{'final' if run.ended else 'latest'} {number(glance.latest.value)}. "
+        f"{VERDICT_WORDS[glance.verdict].capitalize()}."
+    )

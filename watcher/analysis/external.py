@@ -1,0 +1,35 @@
+"""The trained model against other models that were scored on the same eval examples."""
+
+from collections.abc import Sequence
+
+from watcher.analysis.curves import Summary
+from watcher.model import Direction, ExternalEval
+from watcher.text import number
+
+
+def describe_external(summary: Summary, evals: Sequence[ExternalEval]) -> list[str]:
+    # An external eval's average is a reward, so it says nothing beside a loss.
+    is_reward = summary.metric is not None and summary.metric.direction is Direction.HIGHER
+    final = summary.final if is_reward else None
+    best = summary.best if final and summary.best != final else None
+    lines = []
+    for external in evals:
+        if external.average is not None:
+            parts = [f"{external.name} averages {number(external.average)}"]
+            for name, point in (("the final eval", final), ("the best", best)):
+                if point:
+                    parts.append(f"{name}, {_standing(point.value, external.average, summary)}")
+            lines.append(f"{'; '.join(parts)}.")
+    if lines and best:
+        lines.append(
+            f"The best step ({best.step}) is not the last, and was picked on these same "
+            "examples, so its score is a little optimistic."
+        )
+    return lines
+
+
+def _standing(ours: float, theirs: float, summary: Summary) -> str:
+    if abs(ours - theirs) <= 2 * (summary.noise or 0):
+        return f"{number(ours)}, ties it within noise"
+    side = "ahead" if ours > theirs else "behind"
+    return f"{number(ours)}, is {number(abs(ours - theirs))} {side}"

@@ -1,0 +1,151 @@
+"""A run's end, announced once for each time that it happens, and its coming back."""
+
+from dataclasses import replace
+
+from watcher.analysis.curves import Verdict, describe_best, describe_outcome
+from watcher.analysis.external import describe_external
+from watcher.analysis.lifecycle import auto_stop
+from watcher.analysis.lifecycle.observation import Case, recovery
+from watcher.analysis.logs import decisive_line
+from watcher.model import (
+    LIVE,
+    RUN,
+    AutoStop,
+    Cleared,
+    Condition,
+    Finding,
+    Firing,
+    Kind,
+    Notice,
+    Run,
+)
+from watcher.text import number
+
+_ENDED = "ended"
+_FAR_SHORT = 0.9  # of the planned steps
+_EARLY = 0.1
+# Undelivered alerts of these say nothing once the run is over.
+_MOOT_AT_THE_END = {
+    Kind.NO_PROGRESS,
+    Kind.PENDING_TOO_LONG,
+    Kind.UNKNOWN_STATUS,
+    Kind.RUN_MISSING,
+    Kind.RUN_UNREADABLE,
+    Kind.AUTO_STOP,
+}
+VERDICT_WORDS: dict[str, str] = {
+    Verdict.BEAT_BASELINE: "beat the baseline",
+    Verdict.NO_CHANGE: "no better than the baseline",
+    Verdict.WORSE: "worse than the baseline",
+    Verdict.TOO_FEW_EVALS: "too few evals to judge",
+}
+
+
+def ended(run: Run, case: Case) -> tuple[Run, list[Finding]]:
+    if run.announced_status == run.status:
+        return run, []
+    findings: list[Finding] = [
+        Cleared(name, still_news=name not in _MOOT_AT_THE_END) for name in case.open
+    ]
+    if _awaits_last_scalars(run, case):
+        return run, findings
+    findings.append(Firing(_notice(run, case), Condition(_ENDED)))
+    spent = run.auto_stop is AutoStop.REQUESTED
+    return replace(
+        run,
+        announced_status=run.status,
+        auto_stop=AutoStop.OFF if spent else run.auto_stop,
+        stop_in=None,
+    ), findings
+
+
+def revived(run: Run, case: Case) -> tuple[Run, list[Finding]]:
+    if run.announced_status == run.status:
+        return run, []
+    run = replace(run, announced_status=run.status)
+    if run.status not in LIVE or _ENDED not in case.open:
+        return run, []
+    was = case.before.status.replace("_", " ")
+    notice = recovery(f"{run.label}: {run.status} again", f"It had ended; its status was {was}.")
+    return replace(run, stop_requested_at=None), [Cleared(_ENDED, notice, still_news=True)]
+
+
+def _awaits_last_scalars(run: Run, case: Case) -> bool:
+    if run.status != "complete" or run.settled or _was_our_stop(run):
+        return False
+    if case.seen.progress is None:
+        return True
+    first_sight = run.announced_status is None and case.before.status == run.status
+    return case.is_good_poll and not first_sight
+
+
+def _share_done(run: Run) -> float | None:
+    if run.latest_step is None:
+        return 0.0 if run.polled_at else None
+    return (run.latest_step + 1) / run.total_steps if run.total_steps else None
+
+
+def _was_our_stop(run: Run) -> bool:
+    """Stopping a run that has no job makes it `complete`, which is no success."""
+    cut_short = run.status == "cancelled" or (run.status == "complete" and run.steps_left != 0)
+    return cut_short and run.stop_requested_at is not None
+
+
+def _at_step(run: Run) -> str:
+    if run.latest_step is None:
+        return " before its first step" if run.polled_at else ""
+    return f" at step {run.progress}"
+
+
+def _notice(run: Run, case: Case) -> Notice:
+    if not _was_our_stop(run):
+        return _outcome(run, case) if run.status in ("complete", "cancelled") else _fault(run, case)
+    if run.auto_stop is AutoStop.REQUESTED:
+        return auto_stop.outcome(run, case.summary())
+    title = f"STOPPED {run.label}{_at_step(run)}, as you asked"
+    lines = tuple(describe_outcome(case.summary()))
+    return Notice(Kind.CANCELLED, title, lines, f"watcher report {RUN}")
+
+
+def _outcome(run: Run, case: Case) -> Notice:
+    summary, share = case.summary(), _share_done(run)
+    lines = [*describe_outcome(summary), *describe_external(summary, case.seen.external)]
+    next_step = f"watcher report {RUN}"
+    if not case.is_good_poll:
+        lines.append("Its last scalars could not be fetched, so these figures may be behind.")
+    if run.status == "cancelled":
+        title = f"CANCELLED {run.label}{_at_step(run)}"
+    elif case.is_good_poll and share is not None and share < _FAR_SHORT:
+        title = f"ENDED EARLY {run.label}{_at_step(run)}"
+        lines.insert(0, "Castform calls it complete, but it ended far short of its steps.")
+        next_step = f"watcher logs {RUN}"
+    elif summary.baseline and summary.best:
+        title = f"COMPLETE {run.label}: {VERDICT_WORDS[summary.verdict]}"
+        if summary.verdict is Verdict.BEAT_BASELINE:
+            title += f", {number(summary.baseline.value)} → {number(summary.best.value)}"
+    else:
+        title = f"COMPLETE {run.label}{_at_step(run)}"
+    return Notice(Kind(run.status), title, tuple(lines), next_step)
+
+
+def _fault(run: Run, case: Case) -> Notice:
+    kind = Kind(run.status)
+    title = f"{run.status.replace('_', ' ').upper()} {run.label}{_at_step(run)}"
+    best = describe_best(case.summary())
+    if kind in (Kind.OUT_OF_CREDITS, Kind.BILLING_ERROR):
+        advice = "Fix billing on Castform. The account's other runs are at risk too."
+        return Notice(kind, title, tuple(filter(None, [advice, best])), "watcher list")
+
+    if case.seen.logs is None:
+        cause = "Its logs could not be fetched."
+    else:
+        cause = decisive_line(case.seen.logs) or "Its logs show no error."
+    activity = run.activity and f"Last activity: {run.activity}"
+    if kind is Kind.STALLED:
+        advice = "The worker stopped reporting, which says nothing about the model. Read the logs."
+    elif (_share_done(run) or 0) < _EARLY:
+        advice = "Look for an import, environment or reward error; fix main.py, validate, relaunch."
+    else:
+        advice = "Read the logs, fix the cause, then validate and launch again."
+    lines = tuple(filter(None, [cause, activity, best, advice]))
+    return Notice(kind, title, lines, f"watcher logs {RUN}")
