@@ -1,0 +1,107 @@
+"""What a person reads: one alert, or several of a kind, laid out as one message."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import tzinfo
+from pathlib import Path
+
+from watcher.model import ENDED, Alert, Kind, Severity
+from watcher.text import clip
+from watcher.times import MINUTE, clock_time, duration
+
+_LATE = 2 * MINUTE
+_MOST_IN_FULL = 5
+_NOT_ABOUT_A_LIVE_RUN = {*ENDED, Kind.AUTO_STOP}
+
+
+@dataclass(frozen=True)
+class Section:
+    heading: str | None = None
+    lines: tuple[str, ...] = ()
+    next_step: str | None = None
+    url: str | None = None
+    stamp: str | None = None  # the alert's id and original time
+
+
+@dataclass(frozen=True)
+class Message:
+    title: str
+    sections: tuple[Section, ...]
+    severity: Severity = Severity.INFO
+    is_good_news: bool = False
+    chart: bytes | None = None  # a PNG
+
+    @property
+    def is_urgent(self) -> bool:
+        return self.severity is Severity.CRITICAL and not self.is_good_news
+
+    @property
+    def body(self) -> str:
+        return "\n\n".join(map(_plain, self.sections))
+
+
+def _plain(section: Section) -> str:
+    next_step = section.next_step and f"Next: {section.next_step}"
+    footer = "  ·  ".join(filter(None, [section.url, section.stamp]))
+    return "\n".join(filter(None, [section.heading, *section.lines, next_step, footer]))
+
+
+@dataclass(frozen=True)
+class Composer:
+    title_prefix: str = ""
+    zone: tzinfo | None = None
+    config: Path | None = None  # a config that suggested commands must name to work as printed
+
+    def direct(self, title: str, lines: Sequence[str], now: float) -> Message:
+        """A message that bypasses the outbox, and so has no alert id."""
+        section = Section(lines=tuple(lines), stamp=clock_time(now, now, self.zone))
+        return self._message(title, [section], None, Severity.INFO)
+
+    def compose(self, alerts: Sequence[Alert], now: float) -> Message:
+        """`alerts` are of one kind."""
+        first = alerts[0].notice
+        severity = max((alert.severity for alert in alerts), key=list(Severity).index)
+        if len(alerts) == 1:
+            section = self._section(alerts[0], now, None, first.lines, first.next_step)
+            return self._message(first.title, [section], first.kind, severity)
+
+        notices = [alert.notice for alert in alerts]
+        shared = tuple(line for line in first.lines if all(line in n.lines for n in notices))
+        same_step = first.next_step if len({n.next_step for n in notices}) == 1 else None
+        has_preface = shared or same_step
+        sections = [Section(None, shared, self._command(same_step))] if has_preface else []
+        for alert, notice in zip(alerts, notices, strict=True):
+            own = tuple(line for line in notice.lines if line not in shared)
+            own = own if len(alerts) <= _MOST_IN_FULL else own[:1]
+            next_step = None if same_step else notice.next_step
+            sections.append(self._section(alert, now, notice.title, own, next_step))
+        names = ", ".join(clip(a.run_name or a.run_id or "the watcher", 40) for a in alerts)
+        title = f"{first.kind.replace('_', ' ').upper()} ({len(alerts)}): {clip(names, 120)}"
+        return self._message(title, sections, first.kind, severity)
+
+    def _message(
+        self, title: str, sections: list[Section], kind: Kind | None, severity: Severity
+    ) -> Message:
+        title = f"{self.title_prefix} {title}".strip()
+        return Message(title, tuple(sections), severity, is_good_news=kind is Kind.RECOVERED)
+
+    def _section(
+        self,
+        alert: Alert,
+        now: float,
+        heading: str | None,
+        lines: tuple[str, ...],
+        next_step: str | None,
+    ) -> Section:
+        stamp = f"#{alert.id}, {clock_time(alert.at, now, self.zone)}"
+        if now - alert.at > _LATE:
+            stamp += f" ({duration(now - alert.at)} ago)"
+            if alert.run_status in ENDED and alert.notice.kind not in _NOT_ABOUT_A_LIVE_RUN:
+                lines += (f"The run has ended since: {alert.run_status}.".replace("_", " "),)
+        return Section(heading, lines, self._command(next_step), alert.url, stamp)
+
+    def _command(self, command: str | None) -> str | None:
+        if command and self.config and command.startswith("watcher "):
+            return f"{command} --config {shlex.quote(str(self.config))}"
+        return command
