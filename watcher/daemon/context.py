@@ -1,0 +1,52 @@
+"""What every part of the daemon shares."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from watcher.castform.client import Client
+from watcher.config import Settings
+from watcher.daemon.announce import Announcer
+from watcher.store import Store, Transaction
+
+log = logging.getLogger(__name__)
+
+# Unlike time.monotonic on Linux, this keeps counting while the machine is suspended.
+_SINCE_BOOT = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
+
+
+class Clock:
+    def now(self) -> float:
+        return time.time()
+
+    def steady(self) -> float:
+        """For measuring how long something took: nobody can set this one."""
+        return time.clock_gettime(_SINCE_BOOT)
+
+
+@dataclass
+class Context:
+    settings: Settings
+    store: Store
+    client: Client
+    clock: Clock = field(default_factory=Clock)
+    listeners: list[threading.Event] = field(default_factory=list)  # set when there are alerts
+
+    @property
+    def source(self) -> str:
+        return self.client.profile.source
+
+    @contextmanager
+    def announcing(self) -> Iterator[tuple[Transaction, Announcer]]:
+        """One transaction for a change and for the alerts about it."""
+        with self.store.writing() as db:
+            announcer = Announcer(db, self.settings.channels, self.clock.now())
+            yield db, announcer
+        for alert_id, notice in announcer.raised:
+            log.info("Alert #%d: %s", alert_id, notice.title)
+        if announcer.raised:
+            for listener in self.listeners:
+                listener.set()

@@ -1,0 +1,187 @@
+"""Delivery to one channel: claim, send, mark. Each channel has a courier of its own."""
+
+import logging
+import random
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from watcher.analysis.curves import summarize
+from watcher.analysis.metrics import train_series
+from watcher.daemon.context import Context
+from watcher.daemon.health import failing_condition
+from watcher.model import (
+    Alert,
+    Cleared,
+    Condition,
+    Delivery,
+    DeliveryState,
+    Firing,
+    Kind,
+    Notice,
+    Severity,
+)
+from watcher.notify.channels import Channel, SendFailed
+from watcher.notify.charts import run_chart
+from watcher.notify.messages import Composer
+from watcher.store import Transaction
+from watcher.text import plural
+from watcher.times import HOUR, MINUTE, duration
+
+log = logging.getLogger(__name__)
+
+_FIRST_RETRY, _LONGEST_RETRY = 2.0, 15 * MINUTE
+EXPIRES_AFTER = 72 * HOUR
+_MOST_IN_A_MESSAGE = 50
+_CHARTED = (Kind.EVAL_PEAK, Kind.EVAL_DECLINE, Kind.COMPLETE)
+
+
+class Courier:
+    def __init__(self, context: Context, channel: Channel, composer: Composer) -> None:
+        self._context, self.channel, self._composer = context, channel, composer
+        self.news = threading.Event()
+        context.listeners.append(self.news)
+        self.has_pending = True
+        self._unmarked: tuple[list[Delivery], str | None] | None = None
+        self._next_send = 0.0
+
+    def deliver_all(self) -> None:
+        """Bounded, because on a slow, dead channel some retry is always due."""
+        with self._context.store.reading() as db:
+            most = len(db.outbox.pending(self.channel.name))
+        for _ in range(most):
+            if not self.deliver_next():
+                return
+
+    def deliver_next(self) -> bool:
+        """Tries one message, if one is due. Says whether it did."""
+        # A send that the database could not record is marked first, or it would be repeated.
+        self._mark()
+        time.sleep(max(0.0, self._next_send - time.monotonic()))
+        claimed = self._claim()
+        if not claimed:
+            return False
+        alerts = [delivery.alert for delivery in claimed]
+        message = self._composer.compose(alerts, self._context.clock.now())
+        # Every other try goes without, in case it is the chart that the channel refuses.
+        if len(alerts) == 1 and alerts[0].notice.kind in _CHARTED and claimed[0].attempts % 2:
+            message = replace(message, chart=self._chart(alerts[0]))
+        try:
+            self.channel.send(message)
+            self._unmarked = claimed, None
+        except SendFailed as error:
+            log.warning("Cannot send to %s: %s", self.channel.name, error)
+            self._unmarked = claimed, str(error)
+        self._next_send = time.monotonic() + self.channel.spacing
+        self._mark()
+        return True
+
+    def _claim(self) -> list[Delivery]:
+        store, now = self._context.store, self._context.clock.now()
+        with store.reading() as db:
+            if not self._next_message(db, now):
+                return []
+        with store.writing() as db:
+            claimed = [_attempted(delivery, now) for delivery in self._next_message(db, now)]
+            db.outbox.save(*claimed)
+        return claimed
+
+    def _next_message(self, db: Transaction, now: float) -> list[Delivery]:
+        pending = db.outbox.pending(self.channel.name)
+        self.has_pending = bool(pending)
+        if not pending:
+            return []
+        mutes, waiting = db.mutes.active(now), {delivery.alert.id for delivery in pending}
+        is_quiet = self.channel.settings.is_quiet(now, self._context.settings.timezone)
+
+        def is_held(alert: Alert) -> bool:
+            return (
+                (is_quiet and alert.severity is not Severity.CRITICAL)
+                or any(mute.holds(alert) for mute in mutes)
+                or alert.follows in waiting  # a recovery must not overtake its alert
+            )
+
+        messages = _grouped([delivery for delivery in pending if not is_held(delivery.alert)])
+        return next((rows for rows in messages if any(row.is_due(now) for row in rows)), [])
+
+    def _mark(self) -> None:
+        if self._unmarked is None:
+            return
+        (claimed, error), name = self._unmarked, self.channel.name
+        with self._context.announcing() as (db, announcer):
+            if error is None:
+                db.outbox.save(*(replace(d, state=DeliveryState.SENT) for d in claimed))
+                db.outbox.make_due(name)
+                notice = Notice(Kind.RECOVERED, f"RECOVERED: the channel {name} works again")
+                announcer.about_watcher([Cleared(failing_condition(name), notice)])
+            else:
+                # Some may have been skipped while we were sending.
+                pending = {d.alert.id: d for d in db.outbox.pending(name)}
+                now = self._context.clock.now()
+                db.outbox.save(*(_failed(d, error, now) for d in claimed if d.alert.id in pending))
+                failing_for = max(delivery.failing_for for delivery in claimed)
+                if failing_for >= self._context.settings.rules.blind_after:
+                    failing = _channel_failing(name, error, failing_for, len(pending))
+                    announcer.about_watcher([failing], not_on=name)
+        self._unmarked = None
+
+    def _chart(self, alert: Alert) -> bytes | None:
+        if not self.channel.takes_charts or alert.run_key is None:
+            return None
+        try:
+            with self._context.store.reading() as db:
+                run = db.runs.with_keys([alert.run_key])[alert.run_key]
+                history = db.scalars.history(run.key)
+            summary = summarize(history, run.judging.over(self._context.settings.rules.judging))
+            if summary.metric and len(summary.curve) > 1:
+                return run_chart(summary, train_series(history, summary.metric))
+        except Exception as error:  # nothing about a chart may hold back its alert
+            log.warning("No chart for alert #%d: %s", alert.id, error)
+        return None
+
+
+def _grouped(deliveries: Sequence[Delivery]) -> list[list[Delivery]]:
+    """One message for each kind, except that each run's own alerts keep their order."""
+    messages: list[list[Delivery]] = []
+    latest_of_kind: dict[Kind, int] = {}
+    latest_of_run: dict[int | None, int] = {}
+    for delivery in deliveries:
+        kind, run_key = delivery.alert.notice.kind, delivery.alert.run_key
+        at = latest_of_kind.get(kind, -1)
+        if at <= latest_of_run.get(run_key, -1) or len(messages[at]) == _MOST_IN_A_MESSAGE:
+            at = latest_of_kind[kind] = len(messages)
+            messages.append([])
+        messages[at].append(delivery)
+        latest_of_run[run_key] = at
+    return messages
+
+
+def _attempted(delivery: Delivery, now: float) -> Delivery:
+    # Only time spent trying counts towards expiry; days with the watcher off do not.
+    since = 0.0 if delivery.attempted_at is None else now - delivery.attempted_at
+    return replace(
+        delivery,
+        attempts=delivery.attempts + 1,
+        attempted_at=now,
+        retry_in=0.0,
+        failing_for=delivery.failing_for + min(max(since, 0.0), HOUR),
+    )
+
+
+def _failed(delivery: Delivery, error: str, now: float) -> Delivery:
+    if delivery.failing_for >= EXPIRES_AFTER:
+        return replace(delivery, state=DeliveryState.EXPIRED, last_error=error)
+    backoff = _FIRST_RETRY * 2 ** min(delivery.attempts - 1, 20) * random.uniform(1, 1.25)
+    sending_took = max(0.0, now - (delivery.attempted_at or now))
+    return replace(delivery, retry_in=sending_took + min(backoff, _LONGEST_RETRY), last_error=error)
+
+
+def _channel_failing(name: str, error: str, failing_for: float, waiting: int) -> Firing:
+    title = f"CHANNEL FAILING {name}: nothing delivered for {duration(failing_for)}"
+    lines = (
+        f"Cause: {error}.",
+        f"{plural(waiting, 'alert')} waiting; each is retried for {EXPIRES_AFTER / HOUR:.0f} h.",
+    )
+    notice = Notice(Kind.CHANNEL_FAILING, title, lines, "watcher alerts")
+    return Firing(notice, Condition(failing_condition(name)))

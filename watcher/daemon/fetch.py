@@ -1,0 +1,71 @@
+"""The first stage of a poll: network only, and no failure escapes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from watcher.analysis.lifecycle import Progress, wants_scalars
+from watcher.castform.client import Client
+from watcher.castform.errors import Forbidden, NotFound, PlatformError
+from watcher.config import Rules
+from watcher.model import ExternalEval, LogEntry, Run, RunInfo
+
+LOGS_TIMEOUT = 4.0
+
+
+@dataclass(frozen=True)
+class Fetched:
+    progress: Progress
+    info: RunInfo | None = None
+    retry_after: float | None = None
+
+
+def progress(client: Client, run: Run, rules: Rules) -> Fetched:
+    info = details = None
+    try:
+        # An auto-stop must not rest on a status from the last list either.
+        if not run.listed or run.stop_in is not None:
+            try:
+                info = client.run_info(run.id)
+            except (NotFound, Forbidden) as error:
+                return Fetched(Progress(trouble=str(error), missing=True))
+            if info.status == "pending":
+                return Fetched(Progress(), info)
+            if info.status != run.status:
+                run = replace(run.told(info), scalars_digest=None)
+        details = client.details(run.id)
+        if not wants_scalars(run, details, rules):
+            return Fetched(Progress(details), info)
+        scalars = client.scalars(run.id, details, run.scalars_digest)
+    except PlatformError as error:
+        return Fetched(Progress(details, trouble=str(error)), info, error.retry_after)
+    if failure := scalars.error:
+        partial = Progress(details, scalars=scalars.history or None, trouble=str(failure))
+        return Fetched(partial, info, failure.retry_after)
+    return Fetched(Progress(details, scalars.digest, scalars.history), info)
+
+
+def description(client: Client, run: Run) -> RunInfo | None:
+    """What the list may leave out, such as the number of steps. Never news of the status."""
+    try:
+        info = client.run_info(run.id)
+        return info if info.status == run.status else None
+    except PlatformError:
+        return None
+
+
+def last_words(client: Client, run: Run) -> list[LogEntry] | None:
+    if run.status not in ("failed", "stalled"):
+        return None
+    try:
+        return client.logs(run.id)
+    except PlatformError:
+        return None
+
+
+def external_evals(client: Client, run: Run) -> Sequence[ExternalEval]:
+    if run.status != "complete":
+        return ()
+    try:
+        return client.external_evals(run.id)
+    except PlatformError:
+        return ()

@@ -1,0 +1,72 @@
+"""Signs of life: the pulse in the database, and the ping to a dead-man switch."""
+
+import logging
+import os
+from collections.abc import Sequence
+from urllib.parse import urlsplit
+
+import httpx
+
+from watcher.castform.errors import AuthFailed
+from watcher.castform.transport import http_client, is_loopback
+from watcher.daemon.context import Context
+from watcher.daemon.health import check_work
+from watcher.model import Pulse, Sight
+
+log = logging.getLogger(__name__)
+
+_PING_TIMEOUT = 10.0
+
+
+class Heartbeat:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        secret = context.settings.heartbeat_url
+        self._url = secret.get_secret_value() if secret else None
+        # Its own client, which has never seen the bearer token.
+        self._http = self._url and http_client(is_loopback(urlsplit(self._url).hostname or ""))
+        self._pinged_at: float | None = None
+        self._pinged_for: float | None = None
+        self._error: str | None = None
+
+    def record_pulse(self, stuck: Sequence[str] = ()) -> None:
+        context, settings = self._context, self._context.settings
+        try:
+            credential = context.client.tokens.credential()
+        except AuthFailed:
+            credential = None
+        pulse = Pulse(
+            at=context.clock.now(),
+            pid=os.getpid(),
+            source=context.source,
+            status_every=settings.poll.status_every,
+            channels=tuple(channel.name for channel in settings.channels),
+            stuck=tuple(stuck),
+            credential=credential.origin if credential else None,
+            credential_expires_at=credential.expires_at if credential else None,
+            has_heartbeat=self._url is not None,
+            heartbeat_at=self._pinged_at,
+            heartbeat_error=self._error,
+        )
+        with context.store.writing() as db:
+            db.facts.put(pulse)
+
+    def ping_if_well(self) -> None:
+        """At most once for each good poll, and only while delivery works too."""
+        if not (self._url and self._http):
+            return
+        context, now = self._context, self._context.clock.now()
+        with context.store.reading() as db:
+            pulse, sight = db.facts.get(Pulse), db.facts.get(Sight, context.source)
+            is_well = not pulse.stuck and all(check.ok for check in check_work(db, pulse, now))
+        if not is_well or sight.failures or sight.good_at == self._pinged_for:
+            return
+        self._pinged_for = sight.good_at
+        try:
+            with self._http.stream("GET", self._url, timeout=_PING_TIMEOUT) as response:
+                error = None if response.is_success else f"HTTP {response.status_code}"
+        except (httpx.HTTPError, httpx.InvalidURL) as failure:
+            error = type(failure).__name__  # its text may quote the URL
+        if error and error != self._error:
+            log.warning("The heartbeat ping failed: %s", error)
+        self._pinged_at, self._error = self._pinged_at if error else now, error

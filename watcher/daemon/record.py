@@ -1,0 +1,53 @@
+"""The last stage of a poll: judge observations, and save the changes with their alerts."""
+
+import logging
+from collections.abc import Sequence
+from functools import cache, partial
+
+from watcher.analysis.lifecycle import Observation, auto_stop, evaluate
+from watcher.castform.errors import PlatformError
+from watcher.daemon.context import Context
+from watcher.model import AutoStop, Run
+
+log = logging.getLogger(__name__)
+
+
+def record(context: Context, observations: Sequence[Observation]) -> None:
+    if not observations:
+        return
+    to_stop = []
+    with context.announcing() as (db, announcer):
+        # Read again under the write lock: a command or the other lane may have changed them.
+        keys = {seen.run_key for seen in observations}
+        runs = {key: run for key, run in db.runs.with_keys(keys).items() if run.watched}
+        opened = db.conditions.of_runs(keys)
+        for seen in observations:
+            before = runs.get(seen.run_key)
+            # A fetch that the other lane overtook could undo its news. The next poll makes up.
+            if before is None or seen.based_on not in (None, before.status):
+                continue
+            reply = seen.progress.scalars if seen.progress else None
+            changed = bool(reply and db.scalars.merge(before.key, reply))
+            history = cache(partial(db.scalars.history, before.key, reply))
+            conditions = {name: found.condition for name, found in opened[before.key].items()}
+            run, findings = evaluate(before, seen, changed, history, conditions, context.settings)
+            announcer.about_run(run, findings, opened[run.key])
+            runs[run.key] = run
+            if run.auto_stop is AutoStop.REQUESTED and before.auto_stop is not AutoStop.REQUESTED:
+                to_stop.append(run)
+        db.runs.save(*runs.values())
+    for run in to_stop:
+        _stop(context, run)
+
+
+def _stop(context: Context, run: Run) -> None:
+    """Called after the intent is committed, so that not even a crash can make it twice."""
+    try:
+        log.info("Auto-stop of %s: %s", run.label, context.client.cancel(run.id))
+    except PlatformError as error:
+        with context.announcing() as (db, announcer):
+            run = db.runs.with_keys([run.key])[run.key]
+            if run.auto_stop is AutoStop.REQUESTED:
+                run, findings = auto_stop.give_up(run, str(error))
+                announcer.about_run(run, findings)
+                db.runs.save(run)
