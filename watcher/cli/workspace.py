@@ -1,5 +1,6 @@
 """What a command works with: the settings, the database, the platform, and the run it names."""
 
+import os
 import time
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from watcher.castform.errors import AuthFailed, Forbidden, NotFound
-from watcher.castform.profile import run_id_in
+from watcher.castform.profile import find_profile, run_id_in
 from watcher.cli.output import warn
 from watcher.config import Settings, load_settings
 from watcher.errors import WatcherError
@@ -51,6 +52,10 @@ class Workspace:
         from watcher.castform.client import Client  # offline commands need no HTTP stack
 
         return self._ctx.with_resource(Client(self.settings.poll))
+
+    @cached_property
+    def source(self) -> str:
+        return find_profile(os.environ).source
 
     def judging(self, run: Run) -> Judging:
         return run.judging.over(self.settings.rules.judging)
@@ -120,10 +125,7 @@ class Workspace:
         return Loaded(replace(run.at(details), polled_at=time.time()), history)
 
     def is_stale(self, run: Run, now: float) -> bool:
-        """An ended run's last scalars stay true; a live run's should be renewed every poll."""
-        if run.polled_at is None:
-            return True
-        return not run.settled and abs(now - run.polled_at) > self.settings.poll.stale_after
+        return run.is_stale(now, self.settings.poll.stale_after)
 
     def _from_store(self, run: Run) -> Loaded:
         now = time.time()

@@ -1,0 +1,141 @@
+"""`watcher init`."""
+
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from pydantic import SecretStr
+from tzlocal import get_localzone_name
+
+from watcher.castform.client import Client
+from watcher.castform.errors import AuthFailed
+from watcher.cli.options import parsed
+from watcher.cli.output import say, warn
+from watcher.cli.sending import greeting, send_now
+from watcher.config import ChannelSettings, Poll, Settings, config_path, default_config_path
+from watcher.config.values import parse_time_of_day, parse_web_address, parse_zone
+from watcher.errors import UsageError, WatcherError
+from watcher.notify.channels import Channel, open_channel
+from watcher.setup.files import write_privately
+from watcher.setup.first_config import MailServer, first_config
+from watcher.text import plural, read_text
+
+_LOGIN_TIMEOUT = 10.0
+_SUBMISSION_PORT = 587
+
+
+def _text(metavar: str, help: str) -> object:
+    return typer.Option(metavar=metavar, help=help, show_default=False)
+
+
+def init(
+    ctx: typer.Context,
+    slack: Annotated[str | None, _text("URL", "A Slack incoming webhook.")] = None,
+    url: Annotated[str | None, _text("APPRISE_URL", "Any other apprise service.")] = None,
+    mail_to: Annotated[str | None, _text("ADDRESS", "Send mail here.")] = None,
+    mail_from: Annotated[str | None, _text("ADDRESS", "Default: the SMTP user.")] = None,
+    smtp_host: Annotated[str | None, _text("HOST", "Needed with --mail-to.")] = None,
+    smtp_port: Annotated[int, typer.Option(metavar="PORT", min=1, max=65535)] = _SUBMISSION_PORT,
+    smtp_user: Annotated[
+        str | None, _text("USER", "The password is asked for, or read from SMTP_PASSWORD.")
+    ] = None,
+    digest_at: Annotated[str, typer.Option(metavar="TIME", help="The daily digest.")] = "08:00",
+    heartbeat_url: Annotated[str | None, _text("URL", "A dead-man switch to ping.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace an existing config.")] = False,
+) -> None:
+    """Find your Castform login, set up Slack or mail, send a test, and write a private config.
+
+    Without options, it asks.
+
+    \b
+    Example:
+      watcher init --slack https://hooks.slack.com/services/...
+    """
+    path = config_path(ctx.obj)
+    at = parsed("--digest-at", parse_time_of_day, digest_at)
+    if heartbeat_url:
+        parsed("--heartbeat-url", parse_web_address, heartbeat_url)
+    if bool(mail_to) != bool(smtp_host):
+        raise UsageError("--mail-to and --smtp-host go together.")
+    if path.exists() and not (force or _may_replace(path)):
+        raise WatcherError(f"{path} already exists, and is left as it is. --force replaces it.")
+    _show_login()
+
+    urls = {name: given for name, given in (("slack", slack), ("alerts", url)) if given}
+    if mail_to and smtp_host:
+        password = smtp_user and (os.environ.get("SMTP_PASSWORD") or _ask("SMTP password", True))
+        urls["mail"] = MailServer(smtp_host, smtp_port, mail_to, mail_from, smtp_user, password).url
+    urls = urls or _ask_for_channel()
+    if not send_now(_channels(urls), greeting(Settings())):
+        raise WatcherError("The test message did not get through, so nothing was written.")
+
+    if path.exists():
+        backup = path.with_name(f"{path.name}.backup")
+        write_privately(backup, read_text(path))
+        say(f"Kept the old config as {backup}")
+    write_privately(path, first_config(urls, at, _local_zone(), heartbeat_url))
+    say(f"Wrote {path}, readable by you alone. A digest will come at {at:%H:%M} each day.")
+    flag = f" --config {path}" if ctx.obj and path != default_config_path() else ""
+    say(f"Next: watcher service install{flag}", "bold")
+
+
+def _may_replace(path: Path) -> bool:
+    return sys.stdin.isatty() and typer.confirm(f"{path} already exists. Replace it?")
+
+
+def _show_login() -> None:
+    try:
+        with Client(Poll()) as client:
+            origin = client.tokens.credential().origin
+            runs = client.within(_LOGIN_TIMEOUT).list_runs()
+        say(f"Castform: {origin} works, and sees {plural(len(runs), 'run')}.")
+    except AuthFailed as error:
+        warn(f"Castform: {error}. Run `castform login` or set CASTFORM_API_KEY before bed.")
+    except WatcherError as error:
+        warn(f"Castform: the login could not be checked: {error}")
+
+
+def _ask(question: str, is_secret: bool = False, default: str | None = None) -> str:
+    hide = is_secret and sys.stdin.isatty()
+    try:
+        answer = typer.prompt(question, default, hide, show_default=bool(default))
+    except typer.Abort:
+        if sys.stdin.isatty():
+            raise
+        raise UsageError("There is nobody to ask; give --slack, --mail-to or --url.") from None
+    return str(answer) if is_secret else str(answer).strip()
+
+
+def _ask_for_channel() -> dict[str, str]:
+    say("Where should alerts go? To make a Slack webhook: https://api.slack.com/messaging/webhooks")
+    answer = _ask("Slack webhook URL, or Enter for mail (input is hidden)", True, "").strip()
+    if "://" in answer or (answer and "@" not in answer):
+        return {"slack" if "slack" in answer else "alerts": answer}
+    recipient = answer or _ask("Send mail to")
+    host, port = _ask("SMTP server"), _ask("SMTP port", default=str(_SUBMISSION_PORT))
+    if not port.isdecimal():
+        raise UsageError("The SMTP port must be a number.")
+    user = _ask("SMTP user (Enter for none)", default="") or None
+    password = user and _ask("SMTP password", True)
+    return {"mail": MailServer(host, int(port), recipient, None, user, password).url}
+
+
+def _channels(urls: Mapping[str, str]) -> list[Channel]:
+    channels = []
+    for name, url in urls.items():
+        try:
+            channels.append(open_channel(ChannelSettings(name=name, url=SecretStr(url))))
+        except UsageError as error:
+            raise UsageError(f"{name}: {error}") from None
+    return channels
+
+
+def _local_zone() -> str | None:
+    """Written down, so that "08:00" is yours even if the config moves to a server."""
+    try:
+        return parse_zone(get_localzone_name()).key
+    except (LookupError, ValueError):
+        return None

@@ -1,0 +1,118 @@
+"""Commands that send a message themselves, without the daemon."""
+
+import socket
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Annotated
+
+import typer
+
+from watcher.analysis.digest import runs_of_interest
+from watcher.cli.options import JsonOption, parsed
+from watcher.cli.output import print_json, say, warn
+from watcher.cli.run_facts import run_facts
+from watcher.cli.workspace import Workspace
+from watcher.config import Settings, default_config_path, load_settings
+from watcher.daemon.chores import write_digest
+from watcher.errors import UsageError
+from watcher.model import Pulse
+from watcher.notify.channels import Channel, SendFailed, open_channel
+from watcher.notify.messages import Composer, Message
+from watcher.times import parse_duration
+
+
+def open_channels(workspace: Workspace) -> list[Channel]:
+    """Also loads the settings, so that bad URLs are named along with every other mistake."""
+    workspace.settings = load_settings(workspace.asked_config, check_channel=open_channel)
+    return [open_channel(channel) for channel in workspace.settings.channels]
+
+
+def composer_for(workspace: Workspace) -> Composer:
+    config = workspace.asked_config and workspace.asked_config.expanduser().absolute()
+    settings = workspace.settings
+    unusual_config = None if config == default_config_path() else config
+    return Composer(settings.title_prefix, settings.timezone, unusual_config)
+
+
+def send_now(
+    channels: Sequence[Channel], message: Message, tell: Callable[[str], None] = say
+) -> bool:
+    """Says how each channel fared, and returns whether all of them took the message."""
+
+    def attempt(channel: Channel) -> str | None:
+        try:
+            channel.send(message)
+        except SendFailed as error:
+            return str(error)
+        return None
+
+    with ThreadPoolExecutor(len(channels)) as pool:
+        errors = list(pool.map(attempt, channels))
+    for channel, error in zip(channels, errors, strict=True):
+        tell(f"{channel.name}: FAILED: {error}" if error else f"{channel.name}: sent")
+    return not any(errors)
+
+
+def greeting(settings: Settings) -> Message:
+    lines = [f"Alerts from the watcher on {socket.gethostname()} will arrive here."]
+    composer = Composer(settings.title_prefix, settings.timezone)
+    return composer.direct("TEST: castform-watcher can reach you", lines, time.time())
+
+
+def test_notify(
+    ctx: typer.Context,
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[CHANNEL]...", help="Default: all of them.")
+    ] = None,
+) -> None:
+    """Send a test message to each channel, whatever its filters. Exits 1 if any fails.
+
+    \b
+    Example:
+      watcher test-notify team-slack
+    """
+    workspace = Workspace(ctx)
+    channels = open_channels(workspace)
+    known = [channel.name for channel in channels]
+    if unknown := [name for name in names or () if name not in known]:
+        raise UsageError(f"No channel is named {unknown[0]}; there are: {', '.join(known)}.")
+    chosen = [channel for channel in channels if channel.name in (names or known)]
+    if not send_now(chosen, greeting(workspace.settings)):
+        raise typer.Exit(1)
+
+
+def digest(
+    ctx: typer.Context,
+    since: Annotated[str, typer.Option(metavar="DURATION", help="How far to look back.")] = "24h",
+    send: Annotated[bool, typer.Option("--send", help="Send it to the channels too.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Summarise the night: outcomes, what still runs, and any time the watcher was blind.
+
+    \b
+    Example:
+      watcher digest --since 12h --send
+    """
+    workspace, now = Workspace(ctx), time.time()
+    start = now - parsed("--since", parse_duration, since)
+    channels = open_channels(workspace) if send else []
+    with workspace.store.reading() as db:
+        source = db.facts.get(Pulse).source or workspace.source
+        notice = write_digest(db, source, start, now, workspace.settings)
+        runs = runs_of_interest(db.runs.watched(), start)
+    if as_json:
+        facts = [run_facts(run, workspace.is_stale(run, now)) for run in runs]
+        print_json({"title": notice.title, "lines": notice.lines, "runs": facts})
+    else:
+        say(notice.title, "bold")
+        for line in notice.lines:
+            say(line, indent=2)
+    if remote := [channel for channel in channels if not channel.settings.is_terminal]:
+        # Those that the daemon's own digest goes to; if none does, the user still asked for it.
+        takers = [channel for channel in remote if channel.settings.takes(notice.kind)] or remote
+        message = composer_for(workspace).direct(notice.title, notice.lines, now)
+        if not send_now(takers, message, warn if as_json else say):
+            raise typer.Exit(1)
+    elif send:
+        raise UsageError("There is no channel to send it to. Set one up with `watcher init`.")

@@ -1,0 +1,82 @@
+"""`watcher service`."""
+
+import os
+from enum import StrEnum, auto
+from typing import Annotated
+
+import typer
+
+from watcher.cli.output import say, warn
+from watcher.cli.sending import open_channels
+from watcher.cli.workspace import Workspace
+from watcher.config import config_path, default_config_path
+from watcher.errors import WatcherError
+from watcher.setup import managers
+from watcher.setup.files import write_privately
+
+
+class Action(StrEnum):
+    INSTALL = auto()
+    UNINSTALL = auto()
+
+
+def service(
+    ctx: typer.Context,
+    action: Annotated[Action, typer.Argument(metavar="install|uninstall", show_default=False)],
+    only_print: Annotated[
+        bool, typer.Option("--print", help="Show the service's file, and change nothing.")
+    ] = False,
+) -> None:
+    """Run the daemon in the background: a systemd user unit, or a launchd agent on macOS.
+
+    Install again after changing the config; that also restarts the daemon.
+
+    \b
+    Example:
+      watcher service install
+    """
+    workspace, manager = Workspace(ctx), managers.this_machines_manager()
+    config = config_path(workspace.asked_config)
+    command = managers.daemon_command(None if config == default_config_path() else config)
+    if only_print:
+        print(manager.definition(command), end="")
+    elif action is Action.INSTALL:
+        _install(workspace, manager, command)
+    else:
+        _uninstall(manager)
+
+
+def _install(workspace: Workspace, manager: managers.Manager, command: list[str]) -> None:
+    channels = [channel.settings for channel in open_channels(workspace)]
+    if all(channel.is_terminal for channel in channels):
+        warn("No channel is set up, so alerts will only reach the log. See `watcher init`.")
+    carried = managers.carry_environment(os.environ, [c.url_env for c in channels if c.url_env])
+    write_privately(manager.path, manager.definition(command))
+    say(f"Wrote {manager.path}")
+    if carried:
+        say(f"Copied {', '.join(carried)} to {managers.environment_file()}")
+    try:
+        manager.start()
+    except WatcherError as error:
+        raise WatcherError(
+            f"The service was not started: {error}. "
+            "Without a service manager, keep `watcher run` going in tmux, or use cron with --once."
+        ) from None
+    say("The watcher is running. `watcher doctor` says whether it is safe to go to sleep.", "bold")
+    for line in manager.advice():
+        say(line)
+
+
+def _uninstall(manager: managers.Manager) -> None:
+    if not manager.path.exists():
+        say("The service is not installed.")
+        return
+    try:
+        manager.stop()
+    except WatcherError as error:
+        warn(f"Could not stop it: {error}")
+    for path in (manager.path, managers.environment_file()):
+        if path.exists():
+            path.unlink()
+            say(f"Removed {path}")
+    say("Your config and database are kept.")

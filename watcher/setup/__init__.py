@@ -1,0 +1,1 @@
+"""Getting started: the first config, and the background service."""
