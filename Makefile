@@ -1,0 +1,43 @@
+PYTHON ?= python3
+# The official Castform client runs on this version only.
+PYTHON312 ?= python3.12
+
+VENV := .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.ready
+OFFICIAL := .venv-castform
+
+.PHONY: demo test lint conformance soak soak-short bench
+
+demo: $(READY)
+	@$(BIN)/watcher demo
+
+test: $(READY)
+	$(BIN)/pytest -q -n 4 --dist worksteal
+
+lint: $(READY)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+conformance: $(READY) $(OFFICIAL)/bin/castform
+	CASTFORM_CLI=$(abspath $(OFFICIAL)/bin/castform) $(BIN)/pytest -q -m conformance
+
+soak: $(READY)
+	$(BIN)/python -m benchmarks.soak --kills 200
+
+soak-short: $(READY)
+	$(BIN)/python -m benchmarks.soak --kills 15
+
+bench: $(READY) $(OFFICIAL)/bin/castform
+	$(BIN)/python -m benchmarks.bench --official $(OFFICIAL)
+
+$(READY): pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@
+
+$(OFFICIAL)/bin/castform:
+	$(PYTHON312) -m venv $(OFFICIAL)
+	$(OFFICIAL)/bin/pip install --quiet castform==0.2.5
