@@ -1,7 +1,6 @@
 """Which scalar a run is judged by, and which way is better."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -14,18 +13,8 @@ _MODE_WORDS = {TRAIN, "training", *_EVAL_MODES}
 _NEUTRAL_WORDS = {"mean", "avg", "average", "total", "overall", *_MODE_WORDS}
 _SPELLINGS = {"rewards": "reward", "acc": "accuracy", "scores": "score", "ppl": "perplexity"}
 _SCORES = ("accuracy", "score", "pass@1", "success rate", "exact match", "f1")
-_LOWER_IS_BETTER = {
-    "loss",
-    "perplexity",
-    "error",
-    "errors",
-    "nll",
-    "wer",
-    "cer",
-    "mse",
-    "mae",
-    "rmse",
-}
+_LOSSES = {"loss", "perplexity", "nll"}
+_LOWER_IS_BETTER = {*_LOSSES, "error", "errors", "wer", "cer", "mse", "mae", "rmse"}
 _WORD_BREAK = re.compile(r"[\s/_.:-]+|(?<=[a-z])(?=[A-Z])")
 _MODE_PREFIX = re.compile(rf"^(?:{'|'.join(sorted(_MODE_WORDS))})[/_]", re.IGNORECASE)
 # Castform's spelling, then TRL's.
@@ -52,6 +41,15 @@ class Metric:
         """What to multiply a value by, so that higher is better."""
         return 1 if self.direction is Direction.HIGHER else -1
 
+    @property
+    def is_reward(self) -> bool:
+        return "reward" in quantity(self.name).split()
+
+    @property
+    def is_loss(self) -> bool:
+        """A loss is an average over tokens, and far steadier than a score of whole answers."""
+        return self.sign < 0 and not _LOSSES.isdisjoint(quantity(self.name).split())
+
 
 def choose_metric(history: History, judging: Judging) -> Metric | None:
     """The eval scalar that the user named, else the reward, else the loss, else a known score."""
@@ -60,7 +58,7 @@ def choose_metric(history: History, judging: Judging) -> Metric | None:
         found = _named(candidates, judging.metric)
     else:
         # Beside a reward, "loss" is the policy loss, which says nothing about quality.
-        is_rl = find(history.get(TRAIN, {}), "reward") is not None
+        is_rl = find_train(history, "reward") is not None
         preferred = ("reward", *_SCORES) if is_rl else ("reward", "loss", *_SCORES, "perplexity")
         found = _measuring(candidates, preferred)
     if found is None:
@@ -77,9 +75,7 @@ def eval_scalars(history: History) -> list[tuple[str, str]]:
 
 def train_series(history: History, metric: Metric) -> Series | None:
     """The same quantity as the judged one, on the training data."""
-    train = history.get(TRAIN, {})
-    name = find(train, quantity(metric.name))
-    return None if name is None else train[name]
+    return find_train(history, quantity(metric.name))
 
 
 def components(history: History, mode: str) -> dict[str, Series]:
@@ -91,15 +87,16 @@ def components(history: History, mode: str) -> dict[str, Series]:
     }
 
 
-def find(train_names: Iterable[str], wanted: str) -> str | None:
-    """The plainest name of the train scalar that measures this quantity."""
-    matches = [name for name in train_names if quantity(name) == wanted and not _says_eval(name)]
-    return min(matches, key=_plainness, default=None)
+def find_train(history: History, wanted: str) -> Series | None:
+    """The train scalar that measures this quantity; of several, the most plainly named."""
+    train = history.get(TRAIN, {})
+    matches = [name for name in train if quantity(name) == wanted and not _says_eval(name)]
+    return train[min(matches, key=_plainness)] if matches else None
 
 
 @lru_cache(maxsize=4096)
 def quantity(name: str) -> str:
-    """What a scalar measures: "reward" for "eval/mean_reward", but "reward std" for "reward_std"."""
+    """What a scalar measures: "eval/mean_reward" is "reward", "reward_std" is "reward std"."""
     words = (word.lower() for word in _WORD_BREAK.split(name) if word)
     return " ".join(_SPELLINGS.get(word, word) for word in words if word not in _NEUTRAL_WORDS)
 

@@ -1,20 +1,45 @@
 """The curve alerts. Each detector says that its condition holds, has cleared, or nothing."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Iterable, Mapping
 
-from watcher.analysis.detectors.decline import eval_decline
-from watcher.analysis.detectors.scene import Scene
+from watcher.analysis.detectors.collapse import reward_collapse
+from watcher.analysis.detectors.decline import describe_decline, eval_decline
+from watcher.analysis.detectors.flat import eval_flat
+from watcher.analysis.detectors.non_finite import describe_lasting_non_finite, non_finite
+from watcher.analysis.detectors.peak import eval_peak
+from watcher.analysis.detectors.scene import Detector, Scene
+from watcher.analysis.detectors.thresholds import thresholds
+from watcher.analysis.detectors.unjudged import no_eval_metric
 from watcher.config.settings import Rules
-from watcher.model import Condition, Finding, Firing, History, Run
+from watcher.model import Condition, Finding, History, Run
+
+log = logging.getLogger(__name__)
+
+BETWEEN_EVALS: tuple[Detector, ...] = (non_finite, reward_collapse, thresholds)
+"""The only detectors whose answer can change without a new eval."""
+ALL: tuple[Detector, ...] = (*BETWEEN_EVALS, no_eval_metric, eval_flat, eval_peak, eval_decline)
 
 
 def detect(
-    run: Run, history: History, open_conditions: Mapping[str, Condition], rules: Rules
+    run: Run,
+    history: History,
+    open_conditions: Mapping[str, Condition],
+    rules: Rules,
+    detectors: Iterable[Detector] = ALL,
 ) -> list[Finding]:
-    return list(eval_decline(Scene(run, history, open_conditions, rules)))
+    """What has begun and what has ended, given the conditions that are open."""
+    scene = Scene(run, history, open_conditions, rules)
+    findings: list[Finding] = []
+    for detector in detectors:
+        try:
+            findings += list(detector(scene))  # all of a detector's findings, or none
+        except Exception:
+            log.exception("The %s detector failed on %s", detector.__name__, run.label)
+    return findings
 
 
 def reason_to_stop(run: Run, history: History, rules: Rules) -> str | None:
     """The evidence that training on is wasted, judged on this data alone."""
-    findings = detect(run, history, {}, rules)
-    return next((found.notice.title for found in findings if isinstance(found, Firing)), None)
+    scene = Scene(run, history, {}, rules)
+    return describe_lasting_non_finite(scene) or describe_decline(scene)

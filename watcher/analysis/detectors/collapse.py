@@ -1,0 +1,100 @@
+"""reward_collapse: train reward falls to its floor and stays."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from statistics import median
+
+from watcher.analysis.curves import describe_best
+from watcher.analysis.detectors.scene import Scene, said
+from watcher.analysis.metrics import find_train
+from watcher.analysis.noise import mean
+from watcher.model import RUN, Cleared, Condition, Finding, Firing, Kind, Notice, Series
+from watcher.text import number, plural
+
+_NAME = Kind.REWARD_COLLAPSE.value
+_STAYS = 5  # points in a row
+_NEAR_FLOOR = 0.1  # of the way from the floor up to the earlier level
+_DEEP = 0.5  # of the earlier level's size
+_BY_CHANCE = 1e-4
+
+
+@dataclass(frozen=True, slots=True)
+class _Collapse:
+    start: int  # the index of the first point on the floor
+    before: float
+    now: float
+
+
+def reward_collapse(scene: Scene) -> Iterator[Finding]:
+    logged = find_train(scene.history, "reward")
+    if logged is None or len(reward := logged.finite()) < 2 * _STAYS:
+        return
+    collapse, announced = _find_collapse(reward.values), scene.open_conditions.get(_NAME)
+    if collapse and not announced:
+        halfway = (collapse.before + collapse.now) / 2
+        condition = Condition(_NAME, reward.steps[collapse.start], halfway)
+        yield Firing(_collapsed(scene, reward, collapse), condition)
+    elif not collapse and announced and announced.value is not None:
+        if reward.steps[-1] < (announced.step or 0):
+            yield Cleared(_NAME)  # resumed from before it
+        elif (level := median(reward.values[-2 * _STAYS :])) > announced.value:
+            yield Cleared(_NAME, _recovered(scene, level))
+
+
+def _find_collapse(values: list[float]) -> _Collapse | None:
+    floor, latest = min(values), max(values[-_STAYS:])
+    if latest > _floor_line(floor, max(values)):
+        return None  # nearly every poll ends here
+    # Medians, because one lucky batch is no level to have fallen from.
+    width = max(_STAYS, len(values) // 20)
+    starts = range(0, len(values) - width + 1, width)
+    level = max(median(values[start : start + width]) for start in starts)
+    line = _floor_line(floor, level)
+    if latest > line or level - latest <= _DEEP * abs(level):
+        return None
+
+    spells = [(low, len(list(points))) for low, points in groupby(v <= line for v in values)]
+    (_, stay), earlier = spells[-1], spells[:-1]
+    if earlier[0][0]:
+        del earlier[0]  # the time before it had learned anything
+    visits = [length for low, length in earlier if low]
+    # A sparse reward touches its floor often. This stay must be out of character.
+    habit = (sum(visits) + 1) / (sum(length for _, length in earlier) + 2)
+    if habit**stay > _BY_CHANCE or stay <= 2 * max(visits, default=0):
+        return None
+    return _Collapse(len(values) - stay, level, mean(values[-stay:]))
+
+
+def _floor_line(lowest: float, level: float) -> float:
+    """Zero is a floor too, where penalties go below it: it is what a failing judge gives."""
+    floor = max(lowest, 0.0) if level > 0 else lowest
+    return floor + _NEAR_FLOOR * (level - floor)
+
+
+def _collapsed(scene: Scene, reward: Series, collapse: _Collapse) -> Notice:
+    errors = scene.describe_errors_after(reward.steps[collapse.start - 1])
+    change = f"{number(collapse.before)} → {number(collapse.now)}"
+    return Notice(
+        Kind.REWARD_COLLAPSE,
+        f"REWARD COLLAPSED {scene.run.label}: train reward {change}",
+        said(
+            f"It has been at its floor since step {reward.steps[collapse.start]} "
+            f"({plural(len(reward) - collapse.start, 'point')}).",
+            errors,
+            describe_best(scene.summary),
+            scene.describe_progress(),
+        ),
+        f"watcher logs {RUN}" if errors else f"watcher rollouts {RUN} --mode train",
+    )
+
+
+def _recovered(scene: Scene, level: float) -> Notice:
+    return Notice(
+        Kind.RECOVERED,
+        f"REWARD RECOVERED {scene.run.label}: train reward back at {number(level)}",
+        said(
+            "Train reward had collapsed to its floor, and has left it.", scene.describe_progress()
+        ),
+        f"watcher report {RUN}",
+    )

@@ -1,0 +1,82 @@
+"""threshold: a rule of the user's, a scalar beyond a value for some points in a row."""
+
+import math
+from collections.abc import Iterator
+from shlex import quote
+
+from watcher.analysis.detectors.scene import Scene, said
+from watcher.analysis.metrics import short_name
+from watcher.config.settings import Threshold
+from watcher.model import RUN, Cleared, Condition, Finding, Firing, History, Kind, Notice, Series
+from watcher.text import number, plural
+
+_PREFIX = f"{Kind.THRESHOLD}:"
+_FEWEST_POINTS_TO_CLEAR = 3  # or a scalar that hovers at the bound would alert on every crossing
+
+
+def thresholds(scene: Scene) -> Iterator[Finding]:
+    rules = {_name(rule): rule for rule in scene.rules.thresholds}
+    for name in scene.open_conditions:
+        if name.startswith(_PREFIX) and name not in rules:
+            yield Cleared(name)  # the rule was edited or removed
+    for name, rule in rules.items():
+        if not (series := _series(scene.history, rule)):
+            continue
+        if name not in scene.open_conditions and _is_broken(rule, series):
+            condition = Condition(name, series.steps[-rule.points])
+            yield Firing(_broken(scene, rule, series), condition)
+        elif name in scene.open_conditions and _is_kept(rule, series):
+            yield Cleared(name, _kept(scene, rule, series))
+
+
+def _name(rule: Threshold) -> str:
+    return f"{_PREFIX}{rule.mode} {rule.scalar} {_bound(rule)} for {rule.points}"
+
+
+def _bound(rule: Threshold) -> str:
+    return f"below {rule.below:.12g}" if rule.above is None else f"above {rule.above:.12g}"
+
+
+def _series(history: History, rule: Threshold) -> Series | None:
+    scalars, wanted = history.get(rule.mode, {}), short_name(rule.scalar).casefold()
+    alike = (series for name, series in scalars.items() if short_name(name).casefold() == wanted)
+    return scalars.get(rule.scalar) or next(alike, None)
+
+
+def _is_beyond(rule: Threshold, value: float) -> bool:
+    is_above = rule.above is not None and value > rule.above
+    return is_above or (rule.below is not None and value < rule.below)
+
+
+def _is_broken(rule: Threshold, series: Series) -> bool:
+    latest = series.values[-rule.points :]
+    return len(latest) == rule.points and all(_is_beyond(rule, value) for value in latest)
+
+
+def _is_kept(rule: Threshold, series: Series) -> bool:
+    latest = series.values[-max(rule.points, _FEWEST_POINTS_TO_CLEAR) :]
+    return not any(math.isnan(value) or _is_beyond(rule, value) for value in latest)
+
+
+def _broken(scene: Scene, rule: Threshold, series: Series) -> Notice:
+    scalar = f"{rule.mode} {short_name(rule.scalar)}"
+    return Notice(
+        Kind.THRESHOLD,
+        f"THRESHOLD {scene.run.label}: {scalar} is {number(series.values[-1])}, {_bound(rule)}",
+        said(
+            f"Your rule: {scalar} {_bound(rule)} for {plural(rule.points, 'point')}. "
+            f"The latest is at step {series.steps[-1]}.",
+            scene.describe_progress(),
+        ),
+        f"watcher scalars {RUN} --mode {quote(rule.mode)}",
+    )
+
+
+def _kept(scene: Scene, rule: Threshold, series: Series) -> Notice:
+    scalar = f"{rule.mode} {short_name(rule.scalar)}"
+    return Notice(
+        Kind.RECOVERED,
+        f"BACK IN BOUNDS {scene.run.label}: {scalar} is {number(series.values[-1])}",
+        said(f"It had been {_bound(rule)}, and no longer is.", scene.describe_progress()),
+        f"watcher scalars {RUN} --mode {quote(rule.mode)}",
+    )

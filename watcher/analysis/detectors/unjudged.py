@@ -1,0 +1,30 @@
+"""no_eval_metric: there are eval scalars, but none that we know how to judge."""
+
+from collections.abc import Iterator
+
+from watcher.analysis.detectors.scene import Scene
+from watcher.analysis.metrics import eval_scalars
+from watcher.model import RUN, Cleared, Condition, Finding, Firing, Kind, Notice
+from watcher.text import clip
+
+_NAME = Kind.NO_EVAL_METRIC.value
+
+
+def no_eval_metric(scene: Scene) -> Iterator[Finding]:
+    is_open = _NAME in scene.open_conditions
+    if scene.metric and is_open:
+        yield Cleared(_NAME)
+    elif not scene.metric and not is_open and (scalars := eval_scalars(scene.history)):
+        asked = scene.judging.metric
+        lacking = f'"{asked}"' if asked else "a reward or a score that we know how to judge"
+        notice = Notice(
+            Kind.NO_EVAL_METRIC,
+            f"NO EVAL METRIC {scene.run.label}: a decline would go unnoticed",
+            (
+                f"None of its eval scalars is {lacking}.",
+                f"It has: {clip(', '.join(sorted(name for _, name in scalars)), 300)}",
+                "Choose one with `watcher add RUN --metric NAME --direction higher|lower`.",
+            ),
+            f"watcher scalars {RUN} --mode {scalars[0][0]}",
+        )
+        yield Firing(notice, Condition(_NAME))
