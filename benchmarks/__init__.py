@@ -1,0 +1,1 @@
+"""The real daemon, measured from outside: `soak` kills it, and `bench` times it."""
