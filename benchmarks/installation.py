@@ -80,7 +80,8 @@ class Installation:
 
     def run(self, *arguments: str) -> int:
         with self.running(*arguments) as process:
-            return process.wait(timeout=300)
+            wait_until(lambda: process.poll() is not None, f"watcher {arguments[0]}", every=0.002)
+            return process.returncode
 
     @property
     def log(self) -> str:

@@ -1,0 +1,45 @@
+"""`python -m benchmarks.bench --official DIR [SECTION…]`. Exits 1 if a target was missed."""
+
+import argparse
+import sys
+import time
+from collections.abc import Callable, Iterator
+from functools import partial, update_wrapper
+from pathlib import Path
+
+from benchmarks.bench import endurance, lightness, promptness
+from benchmarks.bench.rows import Row
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.bench")
+    parser.add_argument("--official", type=Path, required=True, help="the official client's venv")
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help="by default, all")
+    options = parser.parse_args()
+    sections: dict[str, Callable[[], Iterator[Row]]] = {
+        "cpu": update_wrapper(partial(lightness.cpu, options.official), lightness.cpu),
+        "ingest": lightness.ingest,
+        "requests": lightness.requests,
+        "scaling": lightness.scaling,
+        "long-series": lightness.long_series,
+        "latency": promptness.latency,
+        "commands": promptness.commands,
+        "memory": endurance.memory,
+    }
+    if set(options.sections) - sections.keys():
+        parser.error(f"the sections are {', '.join(sections)}")
+    if not Path("/proc/self/io").exists():
+        parser.error("this needs Linux, whose /proc says what the daemon uses")
+
+    began, missed = time.monotonic(), 0
+    for name in options.sections or sections:
+        print(f"\n[{name}] {sections[name].__doc__}", flush=True)
+        for row in sections[name]():
+            print(row, flush=True)
+            missed += row.is_missed
+    print(f"\n{missed} missed, in {time.monotonic() - began:.0f} s")
+    return 1 if missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
