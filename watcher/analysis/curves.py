@@ -13,7 +13,8 @@ FEWEST_EVALS = 4
 
 _SURE = 2.0  # standard deviations
 _NEGLIGIBLE = 0.01  # of a value's size, however clean the curve
-_LUCK = 0.2  # of a value's size at four evals, which may line up by chance; it fades fast
+_LUCK_OF_A_SCORE = 0.4  # of a value's size, shared among the evals
+_LUCK_OF_A_LOSS = 0.1
 
 
 class Verdict(StrEnum):
@@ -40,13 +41,11 @@ class Summary:
 
     def margin(self, value: float, among: int = 1, width: int = 1) -> float:
         """How far noise can put the best of `among` means of `width` evals from this one eval."""
-        luckiest = math.sqrt((1 + 2 * math.log(max(1, among))) / width)
-        chance = (self.noise or 0.0) * max(_SURE * math.sqrt(1 + 1 / width), _SURE + luckiest - 0.5)
-        # Noise that is estimated from a handful of points can come out as none at all.
-        doubt = _LUCK * (2 / max(2, len(self.curve) - 2)) ** 2
-        if self.metric and self.metric.is_loss:
-            doubt /= 4
-        return chance + max(_NEGLIGIBLE, doubt) * abs(value)
+        deviations = _SURE + math.sqrt(2 * math.log(max(2, among)) / width)
+        # Noise that is estimated from a handful of evals can come out as none at all.
+        luck = _LUCK_OF_A_LOSS if self.metric and self.metric.is_loss else _LUCK_OF_A_SCORE
+        doubt = max(_NEGLIGIBLE, luck / max(2, len(self.curve) - 2))
+        return deviations * (self.noise or 0.0) + doubt * abs(value)
 
 
 def summarize(history: History, judging: Judging) -> Summary:
@@ -64,7 +63,7 @@ def summarize_curve(metric: Metric | None, curve: Series, given_baseline: float 
     summary = Summary(metric, curve, baseline, best_point(curve, metric), final)
     if len(curve) < FEWEST_EVALS:
         return summary
-    scores = [metric.sign * value for value in curve.values]
+    scores = curve.values if metric.sign > 0 else [-value for value in curve.values]
     summary = replace(summary, noise=noise(scores))
     trained = scores[1:] if curve.steps[0] == baseline.step else scores
     return replace(summary, verdict=_verdict(summary, metric.sign * baseline.value, trained))

@@ -6,6 +6,9 @@ from statistics import median
 from typing import NamedTuple
 
 _NOISE_POINTS = 60  # noise changes as a model trains, so only the latest points count
+_POINTS_TO_TRUST_BENDS = 8
+_LEAST_NOISE_PER_BEND = 0.55  # of the median bend; pure noise gives 0.61
+_MOST_NOISE_PER_BEND = 0.65  # of the mean bend; pure noise gives 0.51
 _SPIKE = 5  # typical moves between neighbours
 
 
@@ -23,13 +26,19 @@ def misfit(scores: list[float]) -> Misfit:
 
 
 def noise(scores: list[float]) -> float:
-    """One point's standard deviation around a rise-then-fall fit, so no trend counts as noise."""
-    recent = scores[-_NOISE_POINTS:]
+    """One point's standard deviation around the trend."""
+    if len(recent := scores[-_NOISE_POINTS:]) < 3:
+        return 0.0
     size = max(map(abs, recent)) or 1.0  # scaled first, so that squares cannot overflow
-    error = misfit(without_spike([score / size for score in recent])).rise_then_fall
+    recent = without_spike([score / size for score in recent])
     # The fit follows some of the noise. On flat noise it uses up about this many points.
-    freedom = len(recent) - 1.5 * math.sqrt(len(recent))
-    return size * math.sqrt(error / max(1.0, freedom))
+    freedom = max(1.0, len(recent) - 1.5 * math.sqrt(len(recent)))
+    around_fit = math.sqrt(misfit(recent).rise_then_fall / freedom)
+    # Bends ignore any straight trend. They bound the fit's figure, which is too high for a smooth
+    # curve with two humps and too low on a steep slope. In a short curve they are the trend itself.
+    bends = [abs(a - 2 * b + c) for a, b, c in zip(recent, recent[1:], recent[2:], strict=False)]
+    least = _LEAST_NOISE_PER_BEND * median(bends) if len(recent) >= _POINTS_TO_TRUST_BENDS else 0.0
+    return size * min(max(around_fit, least), _MOST_NOISE_PER_BEND * mean(bends))
 
 
 def without_spike(scores: list[float]) -> list[float]:

@@ -16,7 +16,13 @@ _NAME = Kind.REWARD_COLLAPSE.value
 _STAYS = 5  # points in a row
 _NEAR_FLOOR = 0.1  # of the way from the floor up to the earlier level
 _DEEP = 0.5  # of the earlier level's size
-_BY_CHANCE = 1e-4
+_BY_CHANCE = 1e-6
+
+
+@dataclass(frozen=True, slots=True)
+class _Floor:
+    bottom: float
+    top: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,18 +49,19 @@ def reward_collapse(scene: Scene) -> Iterator[Finding]:
 
 
 def _find_collapse(values: list[float]) -> _Collapse | None:
-    floor, latest = min(values), max(values[-_STAYS:])
-    if latest > _floor_line(floor, max(values)):
+    lowest, latest = min(values), values[-_STAYS:]
+    if not _floor_under(latest, lowest, max(values)):
         return None  # nearly every poll ends here
     # Medians, because one lucky batch is no level to have fallen from.
     width = max(_STAYS, len(values) // 20)
     starts = range(0, len(values) - width + 1, width)
     level = max(median(values[start : start + width]) for start in starts)
-    line = _floor_line(floor, level)
-    if latest > line or level - latest <= _DEEP * abs(level):
+    floor = _floor_under(latest, lowest, level)
+    if not floor or level - max(latest) <= _DEEP * abs(level):
         return None
 
-    spells = [(low, len(list(points))) for low, points in groupby(v <= line for v in values)]
+    on_floor = (floor.bottom <= value <= floor.top for value in values)
+    spells = [(low, len(list(points))) for low, points in groupby(on_floor)]
     (_, stay), earlier = spells[-1], spells[:-1]
     if earlier[0][0]:
         del earlier[0]  # the time before it had learned anything
@@ -66,10 +73,13 @@ def _find_collapse(values: list[float]) -> _Collapse | None:
     return _Collapse(len(values) - stay, level, mean(values[-stay:]))
 
 
-def _floor_line(lowest: float, level: float) -> float:
-    """Zero is a floor too, where penalties go below it: it is what a failing judge gives."""
-    floor = max(lowest, 0.0) if level > 0 else lowest
-    return floor + _NEAR_FLOOR * (level - floor)
+def _floor_under(latest: list[float], lowest: float, level: float) -> _Floor | None:
+    """The lowest value so far, or zero: penalties go below it, but a failing judge gives it."""
+    for floor in (lowest, 0.0):
+        near = _NEAR_FLOOR * (level - floor)
+        if floor - near <= min(latest) and max(latest) <= floor + near:
+            return _Floor(floor - near, floor + near)
+    return None
 
 
 def _collapsed(scene: Scene, reward: Series, collapse: _Collapse) -> Notice:

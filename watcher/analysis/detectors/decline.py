@@ -48,6 +48,7 @@ def _falling(scene: Scene, metric: Metric, fall: Fall) -> Notice:
     best = best_point(scene.curve, metric)
     change = f"{metric.short_name} {number(best.value)} → {number(scene.curve.values[-1])}"
     state = "" if scene.run.steps_left == 0 else ", still running"
+    has_checkpoint = best.step > 0
     return Notice(
         Kind.EVAL_DECLINE,
         f"{what} {scene.run.label}: {change}{state}",
@@ -57,9 +58,11 @@ def _falling(scene: Scene, metric: Metric, fall: Fall) -> Notice:
             _describe_train(scene, metric, fall.peak_step),
             None if metric.is_loss else scene.describe_errors_after(fall.peak_step),
             scene.describe_progress(),
-            "Check that the best checkpoint is served, then consider stopping the run.",
+            "Check that the best checkpoint is served, then consider stopping the run."
+            if has_checkpoint
+            else "No checkpoint beats the untrained model; consider stopping the run.",
         ),
-        f"watcher checkpoint {RUN}",
+        f"watcher checkpoint {RUN}" if has_checkpoint else f"watcher report {RUN}",
     )
 
 

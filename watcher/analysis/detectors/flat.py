@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator
+from itertools import pairwise
 
 from watcher.analysis.curves import Summary, Verdict, describe_best, describe_noise
 from watcher.analysis.detectors.scene import Scene, said
 from watcher.analysis.metrics import Metric
-from watcher.analysis.noise import mean
+from watcher.analysis.noise import mean, pooled
 from watcher.model import RUN, Cleared, Condition, Finding, Firing, Kind, Notice, Point
 from watcher.text import number, plural
 
@@ -15,18 +16,23 @@ _FEWEST_EVALS = 8
 _SHARE_OF_RUN = 0.5
 _EVALS_WITHOUT_A_PLAN = 15
 _EVALS_WHATEVER_THE_PLAN = 100
+_EVALS_FOR_A_TYPICAL_MOVE = 20
+_MOVES_APART = 2.0  # between two thirds, that is about 1.6 standard errors
+_NEGLIGIBLE = 0.01
+_FAR_FROM_PROVEN = 0.75  # of the lead that would beat the baseline
 
 
 def eval_flat(scene: Scene) -> Iterator[Finding]:
-    is_open = _NAME in scene.open_conditions
-    if scene.metric is None or not (is_open or _is_well_into_the_run(scene)):
+    if scene.metric is None:
         return
-    summary = scene.summary
-    if is_open and summary.verdict is Verdict.BEAT_BASELINE:
-        yield Cleared(_NAME, _moving(scene, scene.metric))
-    elif not is_open and summary.baseline and _is_flat(summary, summary.baseline):
-        notice = _flat(scene, scene.metric, summary.baseline)
-        yield Firing(notice, Condition(_NAME, scene.curve.steps[-1]))
+    if _NAME in scene.open_conditions:
+        if scene.summary.verdict is Verdict.BEAT_BASELINE:
+            yield Cleared(_NAME, _moving(scene, scene.metric))
+    elif _is_well_into_the_run(scene) and _is_level(scene.curve.values):
+        summary = scene.summary
+        if summary.baseline and _is_at_baseline(summary, summary.baseline):
+            notice = _flat(scene, scene.metric, summary.baseline)
+            yield Firing(notice, Condition(_NAME, scene.curve.steps[-1]))
 
 
 def _is_well_into_the_run(scene: Scene) -> bool:
@@ -35,20 +41,26 @@ def _is_well_into_the_run(scene: Scene) -> bool:
         return evals >= _EVALS_WITHOUT_A_PLAN
     if evals < _FEWEST_EVALS:
         return False
-    return scene.curve.steps[-1] >= _SHARE_OF_RUN * last_step or evals >= _EVALS_WHATEVER_THE_PLAN
+    first, latest = scene.curve.steps[0], scene.curve.steps[-1]
+    is_half_done = latest - first >= _SHARE_OF_RUN * (last_step - first)
+    return is_half_done or evals >= _EVALS_WHATEVER_THE_PLAN
 
 
-def _is_flat(summary: Summary, baseline: Point) -> bool:
-    """Stricter than the verdict `no_change`, which a gain that is not yet proven also gets."""
-    if summary.verdict is not Verdict.NO_CHANGE:
-        return False
-    values = summary.curve.values
+def _is_level(values: list[float]) -> bool:
+    """The baseline is one noisy eval, so a slow climb shows sooner between thirds of the curve."""
     width = len(values) // 3
-    early, late = mean(values[:width]), mean(values[-width:])
-    margin = summary.margin(baseline.value)
-    # The baseline is one noisy eval, so a slow climb shows sooner between early and late evals.
-    is_level = abs(late - early) <= margin / math.sqrt(2 * width)
-    return is_level and abs(late - baseline.value) <= margin / 2
+    thirds = pooled(values, width)
+    move = mean([abs(a - b) for a, b in pairwise(values[-_EVALS_FOR_A_TYPICAL_MOVE:])])
+    allowed = _MOVES_APART * move / math.sqrt(width) + _NEGLIGIBLE * abs(thirds[0])
+    return max(thirds) - min(thirds) <= allowed
+
+
+def _is_at_baseline(summary: Summary, baseline: Point) -> bool:
+    """Stricter than the verdict `no_change`, which a gain that is not yet proven also gets."""
+    if summary.verdict is not Verdict.NO_CHANGE or summary.best is None:
+        return False
+    lead = abs(summary.best.value - baseline.value)
+    return lead <= _FAR_FROM_PROVEN * summary.margin(baseline.value, among=len(summary.curve))
 
 
 def _flat(scene: Scene, metric: Metric, baseline: Point) -> Notice:

@@ -12,7 +12,7 @@ from watcher.text import number, plural
 _PREFIX = f"{Kind.EVAL_PEAK}:"
 _FEWEST_EVALS_STOOD = 3
 _SHARE_OF_EVALS_STOOD = 0.25
-_FURTHER_GAIN = 0.25  # of the whole gain over the baseline
+_FURTHER_GAIN = 1 / 3  # of the whole gain over the baseline
 
 
 def eval_peak(scene: Scene) -> Iterator[Finding]:

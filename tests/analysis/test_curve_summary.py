@@ -1,0 +1,85 @@
+import math
+
+import pytest
+from curve_kit import OVERFIT, evals, line, noisy, series
+
+from watcher.analysis.curves import describe_best, describe_outcome, differ, summarize
+from watcher.model import Judging
+
+
+def summary_of(values, name="reward", **judging):
+    return summarize(evals(values, name), Judging(**judging))
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "verdict"),
+    [
+        ("reward", [0.41, 0.46, 0.5, 0.55, 0.58], "beat_baseline"),
+        ("reward", [0.3, 0.5, 0.6, 0.45, 0.35], "beat_baseline"),
+        ("reward", [0.4, 0.55, 0.64, 0.5, 0.4, 0.3], "beat_baseline"),
+        ("reward", [0, 0, 0.1, 0.3, 0.35], "beat_baseline"),
+        ("reward", [-900, -700, -520, -480, -490], "beat_baseline"),
+        ("loss", [2.1, 1.6, 1.3, 1.2], "beat_baseline"),
+        ("reward", [0.5, 0.53, 0.48, 0.52, 0.47, 0.54, 0.49, 0.51], "no_change"),
+        ("reward", [0.5, 0.501, 0.502, 0.503, 0.504, 0.505], "no_change"),
+        ("reward", [0] * 6, "no_change"),
+        ("reward", [0.6, 0.61, 0.5, 0.42, 0.35], "worse"),
+        ("loss", [1.0, 1.1, 1.3, 1.4], "worse"),
+        ("reward", [0.1, 0.5, 0.9], "too_few_evals"),
+        ("reward", [0.1, math.nan, 0.5, math.inf, 0.9], "too_few_evals"),
+    ],
+)
+def test_verdicts(name, values, verdict):
+    assert summary_of(values, name).verdict == verdict
+
+
+def test_the_luckiest_of_many_noisy_evals_seldom_passes_for_a_gain():
+    verdicts = [summary_of(noisy([0.5] * 100, 0.05, seed)).verdict for seed in range(100)]
+    assert verdicts.count("no_change") >= 90
+
+
+def test_best_and_final_are_logged_finite_points():
+    summary = summary_of([2.0, 1.0, -math.inf, 1.0, 1.5, math.nan], "loss")
+    assert (summary.baseline, summary.best, summary.final) == ((0, 2.0), (10, 1.0), (40, 1.5))
+
+
+def test_the_users_baseline_replaces_the_eval_at_step_0():
+    summary = summary_of([0.41, 0.46, 0.5, 0.55, 0.58], baseline=0.8)
+    assert (summary.baseline, summary.verdict) == ((0, 0.8), "worse")
+
+
+def test_a_late_first_eval_is_not_called_a_baseline():
+    summary = summarize({"eval": {"reward": series([0.41, 0.58], start=20)}}, Judging())
+    assert describe_best(summary) == "Best eval reward 0.58 at step 30; first eval 0.41."
+
+
+def test_train_is_never_judged():
+    summary = summarize({"train": {"reward": series(OVERFIT)}}, Judging())
+    assert (summary.best, summary.verdict) == (None, "too_few_evals")
+    assert describe_outcome(summary) == ["There is no eval to judge it by."]
+
+
+def test_the_outcome_warns_of_the_last_checkpoint_only_when_it_is_clearly_worse():
+    warning = "The last checkpoint is not the one to keep: use step 50."
+    assert warning in describe_outcome(summary_of(OVERFIT))
+    assert warning not in describe_outcome(summary_of([*OVERFIT[:6], 0.63, 0.635, 0.63]))
+
+
+@pytest.mark.parametrize("trend", [[0.5] * 60, line(0.2, 0.8, 0.3, points=60)])
+def test_noise_is_the_jitter_and_not_the_trend(trend):
+    assert 0.012 < summary_of(noisy(trend, 0.02)).noise < 0.026
+
+
+def test_one_eval_lost_to_an_outage_is_not_noise():
+    values = noisy([0.6] * 20, 0.01)
+    values[8] = 0.0
+    assert summary_of(values).noise < 0.02
+
+
+def test_runs_differ_only_beyond_their_noise():
+    low, near, high = (
+        summary_of(noisy([level] * 20, 0.03, seed)) for seed, level in enumerate([0.5, 0.51, 0.7])
+    )
+    assert not differ(low, near)
+    assert differ(low, high)
+    assert not differ(high, summary_of([0.1, 0.2]))
