@@ -40,8 +40,8 @@ COMMANDS = {
         "replay": ("replay.replay", "Show what the rules would have sent on past runs."),
     },
     "Diagnose": {
-        "report": ("reports.report", "Did training beat the baseline?"),
-        "compare": ("reports.compare", "Rank runs against each other."),
+        "report": ("report.report", "Did training beat the baseline?"),
+        "compare": ("compare.compare", "Rank runs against each other."),
         "logs": ("logs.logs", "Show a run's logs and events."),
         "rollouts": ("rollouts.rollouts", "List or audit a run's examples."),
         "rollout": ("rollouts.rollout", "Show one transcript, with its gold answer."),
@@ -120,12 +120,25 @@ def _config_first(args: list[str]) -> list[str]:
     return args
 
 
+def _html_file_optional(args: list[str]) -> list[str]:
+    """Typer has no options whose value may be left out, so a bare `--html` gets an empty one."""
+    if "--html" not in args:
+        return args
+    at = args.index("--html")
+    following = args[at + 1] if at + 1 < len(args) else "--"
+    precedes_runs = args[at - 1] in _PLACES and not following.endswith((".html", ".htm"))
+    if following != "-" and (following.startswith("-") or precedes_runs):
+        return [*args[:at], "--html=", *args[at + 1 :]]
+    return args
+
+
 def main(args: list[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")  # a sparkline must not fail on an ASCII terminal
     try:
-        app(_config_first(sys.argv[1:] if args is None else args), prog_name="watcher")
+        args = sys.argv[1:] if args is None else args
+        app(_html_file_optional(_config_first(args)), prog_name="watcher")
     except WatcherError as error:
         print(f"Error: {printable(str(error))}", file=sys.stderr)
         sys.exit(error.exit_code)

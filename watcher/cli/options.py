@@ -21,6 +21,10 @@ RunsArgument = Annotated[
     list[str], typer.Argument(metavar="RUN...", help=_RUN_HELP, show_default=False)
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+HtmlOption = Annotated[
+    str | None,
+    typer.Option("--html", metavar="[FILE]", help="Write one self-contained page; - is stdout."),
+]
 MetricOption = Annotated[
     str | None, typer.Option("--metric", metavar="NAME", help="The eval scalar to judge.")
 ]

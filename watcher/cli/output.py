@@ -3,8 +3,10 @@
 import dataclasses
 import json
 import math
+import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import count
 from pathlib import Path
 
 from rich.cells import cell_len, set_cell_size
@@ -29,6 +31,15 @@ def say(text: str = "", style: str = "", indent: int = 0) -> None:
         out.print(Padding(line, (0, 0, 0, indent), expand=False) if indent else line)
     else:  # a long link must stay in one piece to be clicked
         out.print(Text(" " * indent) + line, soft_wrap=True)
+
+
+def paragraph(lines: Iterable[object], title: str | None = None) -> None:
+    if lines := list(lines):
+        say()
+        if title:
+            say(title, "bold")
+        for line in lines:
+            say(str(line))
 
 
 def warn(text: str) -> None:
@@ -59,6 +70,18 @@ def print_fields(fields: Mapping[str, str | None]) -> None:
     for label, value in fields.items():
         if value:
             say(f"{label:<{width}}{_GAP}{value}")
+
+
+def write_page(page: str, asked: str, default_name: str, quietly: bool) -> None:
+    """To the file that was asked for, to stdout for "-", and else to a new file in this folder."""
+    if asked == "-":
+        print(page)
+        return
+    stem = re.sub(r"[^\w.-]+", "-", default_name)
+    unused = (Path(f"{stem}{f'-{n}' if n > 1 else ''}.html") for n in count(1))
+    path = Path(asked).expanduser() if asked else next(p for p in unused if not p.exists())
+    path.write_text(page, encoding="utf-8")
+    (warn if quietly else say)(f"Wrote {path.absolute()}")
 
 
 def print_json(document: object) -> None:

@@ -1,9 +1,12 @@
 """How commands describe a run, to people and in JSON."""
 
+import time
+
+from watcher.analysis.curves import Summary
 from watcher.analysis.metrics import choose_metric, eval_scalars
 from watcher.model import AutoStop, History, Judging, Run
 from watcher.text import clip, number
-from watcher.times import iso
+from watcher.times import duration, iso
 
 AUTO_STOP_WORDS = {
     AutoStop.ARMED: "armed; `watcher keep` disarms it",
@@ -47,3 +50,28 @@ def judged_by(history: History, judging: Judging) -> str:
     if judging.sensitivity:
         extras.append(f"{judging.sensitivity} sensitivity")
     return f"{metric.label} ({', '.join(extras)})"
+
+
+def judged_facts(run: Run, summary: Summary, stale: bool) -> dict[str, object]:
+    return {
+        "id": run.id,
+        "name": run.name,
+        "status": run.status,
+        "url": run.url,
+        "as_of": iso(run.polled_at),
+        "stale": stale,
+        "metric": summary.metric and summary.metric.name,
+        "direction": summary.metric and summary.metric.direction,
+        "baseline": summary.baseline,
+        "best": summary.best,
+        "final": summary.final,
+        "verdict": summary.verdict,
+        "noise": summary.noise,
+        "curve": summary.curve.points(),
+    }
+
+
+def data_age(run: Run) -> str:
+    if run.polled_at is None:
+        return "no data fetched yet"
+    return f"data {duration(time.time() - run.polled_at)} old"

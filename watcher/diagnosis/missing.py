@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from watcher.castform.errors import PlatformError
 
+EXTRAS_TIMEOUT = 10.0  # for all the parts that an answer can do without
+
 
 @dataclass(frozen=True, slots=True)
 class Missing:

@@ -1,16 +1,46 @@
 """Self-contained web pages: no script, and nothing loaded from anywhere."""
 
+import base64
 import os
 import tempfile
+from collections.abc import Callable
+from datetime import UTC, datetime, tzinfo
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from watcher.analysis.lifecycle.endings import VERDICT_WORDS
+from watcher.diagnosis.comparison import Comparison
+from watcher.diagnosis.report import Report
 from watcher.errors import WatcherError
+from watcher.notify.charts import comparison_chart, run_chart
 from watcher.text import number
 
 
-def render(template: str, **values: object) -> str:
+def report_page(report: Report, handle: str, zone: tzinfo | None) -> str:
+    summary, chart = report.summary, None
+    if len(summary.curve) > 1:
+        chart = _picture(lambda: run_chart(summary, report.train.curve if report.train else None))
+    verdict = VERDICT_WORDS[summary.verdict].capitalize()
+    return render("report.html", zone, report=report, handle=handle, chart=chart, verdict=verdict)
+
+
+def comparison_page(comparison: Comparison, zone: tzinfo | None) -> str:
+    chart = None
+    if metric := comparison.metric:
+        curves = {entry.label: entry.summary.curve for entry in comparison.entries if entry.rank}
+        chart = _picture(lambda: comparison_chart(curves, metric.label))
+    return render("comparison.html", zone, comparison=comparison, chart=chart)
+
+
+def _picture(draw: Callable[[], bytes]) -> str | None:
+    try:
+        return f"data:image/png;base64,{base64.b64encode(draw()).decode()}"
+    except (ValueError, OverflowError):  # values too extreme for an axis
+        return None
+
+
+def render(template: str, zone: tzinfo | None = None, **values: object) -> str:
     """`template` is a file under templates/ that extends page.html."""
     environment = Environment(
         loader=PackageLoader("watcher.diagnosis"),
@@ -20,6 +50,9 @@ def render(template: str, **values: object) -> str:
         lstrip_blocks=True,
     )
     environment.filters["number"] = lambda value: "–" if value is None else number(value)
+    environment.filters["moment"] = lambda at: (
+        f"{datetime.fromtimestamp(at, UTC).astimezone(zone):%d %b %Y, %H:%M %Z}"
+    )
     return environment.get_template(template).render(values)
 
 
