@@ -2,10 +2,13 @@
 
 import json
 import os
+from contextlib import closing
 from dataclasses import dataclass
 
 import pytest
+from apprise.plugins.slack import NotifySlack
 
+from tests.support import DaemonProcess, Mailbox, Rig, Webhook
 from watcher.cli.app import main
 from watcher.demo.platform import Platform
 from watcher.store import Store
@@ -45,6 +48,68 @@ def store(tmp_path):
     """The database that commands use."""
     with Store(tmp_path / "state" / "watcher.db") as store:
         yield store
+
+
+@pytest.fixture
+def webhook():
+    with closing(Webhook()) as webhook:
+        yield webhook
+
+
+@pytest.fixture
+def second_webhook():
+    with closing(Webhook()) as webhook:
+        yield webhook
+
+
+@pytest.fixture
+def slack(monkeypatch):
+    """Where apprise's Slack plugin posts in this process."""
+    with closing(Webhook()) as receiver:
+        monkeypatch.setattr(NotifySlack, "webhook_url", receiver.http)
+        monkeypatch.setattr(NotifySlack, "workflow_url", receiver.http)
+        monkeypatch.setattr(NotifySlack, "api_url", receiver.http + "/{}")
+        yield receiver
+
+
+@pytest.fixture
+def mailbox():
+    with closing(Mailbox()) as mailbox:
+        yield mailbox
+
+
+@pytest.fixture
+def rig(platform, store, webhook):
+    return Rig(store, webhook)
+
+
+@pytest.fixture
+def configure(home, monkeypatch):
+    """Writes the config that commands and daemons read."""
+
+    def write(text):
+        path = home / "config.toml"
+        path.write_text(text)
+        monkeypatch.setenv("WATCHER_CONFIG", str(path))
+        return path
+
+    return write
+
+
+@pytest.fixture
+def start_daemon(tmp_path, monkeypatch):
+    """Starts `watcher run` as a process that polls every second."""
+    monkeypatch.setenv("WATCHER_POLL__STATUS_EVERY", "1s")
+    monkeypatch.setenv("WATCHER_POLL__PROGRESS_EVERY", "1s")
+    started = []
+
+    def start(**options):
+        started.append(DaemonProcess(tmp_path / f"daemon-{len(started)}.log", **options))
+        return started[-1]
+
+    yield start
+    for daemon in started:
+        daemon.kill()
 
 
 @dataclass

@@ -138,7 +138,7 @@ def _name_of(place: tuple[int | str, ...], table: Table) -> str:
 
 def _suggestion(place: tuple[int | str, ...]) -> str:
     *section, key = (part for part in place if isinstance(part, str))
-    keys = list(_keys(Settings))
+    keys = list(setting_names(Settings))
     if guess := nearest(key.lower(), [name for *home, name in keys if home == section]):
         return f'; did you mean "{guess}"?'
     homes = {name: home for *home, name in keys}
@@ -148,9 +148,9 @@ def _suggestion(place: tuple[int | str, ...]) -> str:
     return ""
 
 
-def _keys(section: type[Section]) -> Iterator[tuple[str, ...]]:
+def setting_names(section: type[Section]) -> Iterator[tuple[str, ...]]:
     for name, field in section.model_fields.items():
         yield (name,)
         for inner in (field.annotation, *get_args(field.annotation)):
             if isinstance(inner, type) and issubclass(inner, Section):
-                yield from ((name, *key) for key in _keys(inner))
+                yield from ((name, *key) for key in setting_names(inner))

@@ -21,7 +21,7 @@ def record(context: Context, observations: Sequence[Observation]) -> None:
         keys = {seen.run_key for seen in observations}
         runs = {key: run for key, run in db.runs.with_keys(keys).items() if run.watched}
         opened = db.conditions.of_runs(keys)
-        for seen in observations:
+        for seen in sorted(observations, key=lambda seen: seen.run_key):
             before = runs.get(seen.run_key)
             # A fetch that the other lane overtook could undo its news. The next poll makes up.
             if before is None or seen.based_on not in (None, before.status):

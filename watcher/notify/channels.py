@@ -34,8 +34,10 @@ _TYPES = {Severity.INFO: "info", Severity.WARNING: "warning", Severity.CRITICAL:
 _COLORS = {"info": "#2f6fde", "warning": "#d98a00", "failure": "#d1342f", "success": "#1f9254"}
 
 # apprise logs URLs whole. We read what it says from each result instead.
-logging.getLogger("apprise").propagate = False
-logging.getLogger("apprise").addHandler(logging.NullHandler())
+_apprise_log = logging.getLogger("apprise")
+_apprise_log.propagate = False
+_apprise_log.addHandler(logging.NullHandler())
+_apprise_log.setLevel(logging.DEBUG)
 
 
 class SendFailed(WatcherError):

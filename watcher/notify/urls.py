@@ -26,10 +26,10 @@ def remember_secrets(url: str) -> None:
 
 
 def _looks_random(piece: str) -> bool:
-    has_digits_or_capitals = (
-        not piece.replace("-", "").replace("_", "").isalpha() or not piece.islower()
-    )
-    return len(piece) >= 16 or (len(piece) >= 9 and has_digits_or_capitals)
+    """Not a word, a host or a mail address, whose masking would garble messages and links."""
+    if len(piece) >= 32:
+        return True
+    return len(piece) >= 9 and not re.fullmatch(r"[a-z_-]{1,15}|.*(?:[.@]|%40).*", piece)
 
 
 def check_mail_url(url: str) -> None:

@@ -1,0 +1,42 @@
+import re
+import shlex
+import signal
+import subprocess
+import sys
+
+from tests.support import eventually
+
+
+def test_the_demo_tells_the_whole_night_and_touches_nothing_of_the_users(
+    configure, webhook, home, tmp_path
+):
+    config = configure("this is not even TOML")
+    transcript = tmp_path / "demo.txt"
+    command = [sys.executable, "-m", "watcher", "demo", "--keep", "--notify", webhook.url]
+    with transcript.open("w") as out, subprocess.Popen(command, stdout=out) as demo:
+        try:
+            eventually(
+                lambda: "watcher stop" in transcript.read_text().partition("source ")[2], 120
+            )
+            shown = transcript.read_text()
+            script = shlex.quote(re.search(r"source (.+)", shown)[1])
+            next_steps = sorted(set(re.findall(r"^Next: (.+)", shown, re.MULTILINE)))
+            tried = subprocess.run(["sh", "-ec", "\n".join([f". {script}", *next_steps])])
+        finally:
+            demo.send_signal(signal.SIGTERM)
+    for news in (
+        "FAILED new-reward",
+        "NO PROGRESS tool-use",
+        "EVAL FALLING rag-lr1e-4",
+        "OUT OF CREDITS long-context",
+        "COMPLETE rag-lr3e-5: beat the baseline",
+        "COMPLETE support-sft: beat the baseline",
+    ):
+        assert news in shown
+        assert any(news in message["title"] + message["message"] for message in webhook.received)
+    assert "DIGEST: 2 failed, 3 finished, 1 running" in shown
+    assert all(title.startswith("[DEMO]") for title in webhook.titles)
+    assert len(next_steps) >= 5
+    assert (tried.returncode, demo.returncode) == (0, 0)
+    assert list(home.iterdir()) == [config]
+    assert not (tmp_path / "state").exists()

@@ -1,0 +1,100 @@
+import io
+import os
+import plistlib
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import SLACK_URL
+from watcher.config import default_config_path, load_settings
+from watcher.setup import managers
+
+UNITS = Path(__file__).parent.parent / "systemd"
+needs_systemd = pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd")
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="installs a systemd unit")
+
+
+def test_init_finds_the_login_sends_a_test_and_writes_a_private_config(platform, slack, watcher):
+    result = watcher("init", "--slack", SLACK_URL)
+    assert "CASTFORM_API_KEY works" in result.out
+    assert slack.received[0]["text"].startswith("TEST")
+    assert default_config_path().stat().st_mode & 0o777 == 0o600
+    settings = load_settings()
+    assert (settings.channels[0].read_url(), settings.digest.at.hour) == (SLACK_URL, 8)
+
+
+def test_init_asks_for_mail_settings(mailbox, watcher, monkeypatch):
+    monkeypatch.setattr(
+        sys, "stdin", io.StringIO(f"\nme@example.test\n127.0.0.1\n{mailbox.port}\n\n")
+    )
+    result = watcher("init")
+    assert result.code == 0
+    assert "castform login" in result.err
+    assert mailbox.received[0]["To"] == "me@example.test"
+
+
+def test_init_overwrites_nothing_unasked(webhook, watcher):
+    watcher("init", "--url", webhook.url, "--digest-at", "6:15")
+    first = default_config_path().read_text()
+    assert watcher("init", "--url", webhook.url).code == 1
+    assert default_config_path().read_text() == first
+    assert watcher("init", "--url", webhook.url, "--force").code == 0
+    assert default_config_path().with_suffix(".toml.backup").read_text() == first
+
+
+def test_init_writes_nothing_when_the_test_fails(webhook, watcher):
+    webhook.status = 404
+    assert watcher("init", "--url", webhook.url).code == 1
+    assert not default_config_path().exists()
+
+
+@pytest.fixture
+def systemctl(tmp_path, monkeypatch):
+    """A stand-in that notes its arguments, since no test may touch the real service manager."""
+    script, calls = tmp_path / "bin/systemctl", tmp_path / "calls"
+    script.parent.mkdir()
+    script.write_text(f'#!/bin/sh\necho "$@" >> {calls}\n')
+    script.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{script.parent}:{os.environ['PATH']}")
+    return lambda: calls.read_text().splitlines() if calls.exists() else []
+
+
+@on_linux
+def test_the_service_is_installed_with_its_secrets_apart_and_uninstalled(
+    platform, systemctl, watcher, home
+):
+    unit = home / ".config/systemd/user/castform-watcher.service"
+    shown = watcher("service", "install", "--print").out
+    assert (systemctl(), unit.exists()) == ([], False)
+    assert watcher("service", "install").code == 0
+    assert unit.read_text() == shown
+    assert f"ExecStart={Path(sys.executable).parent}" in shown
+    assert "--user enable castform-watcher.service" in systemctl()
+    assert platform.api_key not in shown
+    assert platform.api_key in managers.environment_file().read_text()
+    assert managers.environment_file().stat().st_mode & 0o777 == 0o600
+    assert watcher("service", "uninstall").code == 0
+    assert systemctl()[-1] == "--user disable --now castform-watcher.service"
+    assert not unit.exists()
+
+
+def test_the_launchd_agent_runs_its_command_with_the_carried_variables():
+    awkward = 'a "b" $HOME `c` \\d'
+    managers.carry_environment({"SLACK_HOOK": awkward, "OTHER": "x"}, also=["SLACK_HOOK"])
+    agent = plistlib.loads(managers.Launchd().definition(["printenv", "SLACK_HOOK"]).encode())
+    assert subprocess.check_output(agent["ProgramArguments"], text=True) == f"{awkward}\n"
+
+
+@needs_systemd
+def test_the_units_pass_systemds_own_checks(tmp_path):
+    written = tmp_path / "written.service"
+    written.write_text(
+        managers.Systemd().definition(managers.daemon_command(Path("/a b/50%.toml")))
+    )
+    for unit in [written, *UNITS.glob("*.service")]:
+        subprocess.run(["systemd-analyze", "verify", "--recursive-errors=no", unit], check=True)
+    security = ["systemd-analyze", "security", "--offline=true", "--threshold=25"]
+    subprocess.run([*security, UNITS / "castform-watcher-system.service"], check=True)
