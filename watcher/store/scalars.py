@@ -1,8 +1,8 @@
 """Scalar histories. What is written follows what changed, not how long the history is."""
 
 import math
+import struct
 import zlib
-from array import array
 from collections.abc import Iterable
 from itertools import repeat
 from typing import Any
@@ -92,8 +92,8 @@ class Scalars:
 def _digests(of: Series, head: int) -> tuple[int, int]:
     """Checksums of the first `head` points and of all: they tell an append from a revision."""
     head_digest = whole_digest = 0
-    for column in (array("q", of.steps), array("d", of.values)):
-        view = memoryview(column)
+    for code, column in (("q", of.steps), ("d", of.values)):
+        view = memoryview(struct.Struct(f"{len(column)}{code}").pack(*column)).cast(code)
         first = zlib.crc32(view[:head])
         head_digest = head_digest << 31 ^ first
         whole_digest = whole_digest << 31 ^ zlib.crc32(view[head:], first)
