@@ -30,6 +30,8 @@ def main() -> int:
         ordeal = Ordeal(options.seed, resources)
         kills = Counter(_kill(moment, ordeal, chance) for moment in moments)
         figures = ordeal.settle()
+        if ordeal.problems:
+            print(f"The database and the log are kept in {ordeal.keep_evidence()}")
 
     print(f"{kills.total()} kills with seed {options.seed}, in {time.monotonic() - began:.0f} s")
     for heading, counts in {"Kills": kills, **ordeal.faults, "Audit": figures}.items():

@@ -1,11 +1,13 @@
 """One database through many lives of the daemon, and a last life in peace."""
 
 import random
+import shutil
 import subprocess
 import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from tempfile import mkdtemp
 
 from benchmarks.installation import Installation
 from benchmarks.soak.audit import Audit, damage, life_prefix, sender_of
@@ -18,8 +20,12 @@ from watcher.demo.platform import Platform
 _TICK, _TICKS_WHILE_DOWN = 0.1, 10
 _LONGEST_LIFE = 3.0  # seconds, once it has started
 _CLEAN_FOR = 2.0  # two more polls, in which a late duplicate would show
-# A completion counts as stored once its last scalars are in, since its alert waits for them.
-_STORED = "SELECT id, status FROM runs WHERE status != 'complete' OR settled"
+# Two statuses are written before they are judged, and do not count until then: the one that a
+# run is registered with, and a completion whose last scalars are not in.
+_STORED = """
+    SELECT id, status FROM runs
+    WHERE json_extract(state, '$.status_since') IS NOT NULL AND (status != 'complete' OR settled)
+"""
 
 
 class Ordeal:
@@ -97,6 +103,11 @@ class Ordeal:
                 self.problems.append(f"The daemon answered SIGTERM with exit code {code}")
         self.problems += [*audit.problems, *damage(self._installation)]
         return audit.figures
+
+    def keep_evidence(self) -> str:
+        """A copy of the database and the log, since the same seed never kills at the same spot."""
+        folder = mkdtemp(prefix="watcher-soak-")
+        return shutil.copytree(self._installation.home, folder, dirs_exist_ok=True)
 
     def _audit(self) -> Audit:
         with self._installation.reading() as db:
