@@ -91,7 +91,7 @@ def test_a_decline_states_its_evidence():
     assert notice.title == "EVAL FALLING lr1e-4: reward 0.64 → 0.44, still running"
     assert notice.lines[:4] == (
         "Best eval reward 0.64 at step 50; baseline 0.41.",
-        "The last 3 evals average 0.453, against 0.627 around step 50; noise about ±0.0055.",
+        "The last 3 evals average 0.453, against 0.627 around step 50; noise about ±0.0039.",
         "Train reward rose 0.654 → 0.885, so this looks like overfitting.",
         "Now at step 130/199: 69 steps left, about 1 h 9 min.",
     )

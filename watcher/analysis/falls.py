@@ -12,7 +12,7 @@ _STRETCHES_IN_A_RUN = 20
 _FEWEST_STRETCHES = 6
 _EVALS_OF_A_SHORT_RUN = 15
 _MATERIAL = 0.05  # of the peak's size
-_SCATTERS = 6.0
+_SCATTERS = 6.2
 # A few points can line up by luck. This share of the peak's size is added to the bar at six
 # stretches, and fades with the square of their number.
 _LUCK_OF_A_SCORE = 0.23

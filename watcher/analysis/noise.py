@@ -6,10 +6,10 @@ from statistics import median
 from typing import NamedTuple
 
 _NOISE_POINTS = 60  # noise changes as a model trains, so only the latest points count
-_POINTS_TO_TRUST_BENDS = 8
+_POINTS_TO_TRUST_BENDS = 20
 _LEAST_NOISE_PER_BEND = 0.55  # of the median bend; pure noise gives 0.61
 _MOST_NOISE_PER_BEND = 0.65  # of the mean bend; pure noise gives 0.51
-_SPIKE = 5  # typical moves between neighbours
+_SPIKE = 7  # typical moves between neighbours
 
 
 class Misfit(NamedTuple):
@@ -35,9 +35,9 @@ def noise(scores: list[float]) -> float:
     freedom = max(1.0, len(recent) - 1.5 * math.sqrt(len(recent)))
     around_fit = math.sqrt(misfit(recent).rise_then_fall / freedom)
     # Bends ignore any straight trend. They bound the fit's figure, which is too high for a smooth
-    # curve with two humps and too low on a steep slope. In a short curve they are the trend itself.
+    # curve with two humps and too low on a steep slope. In a short curve they are mostly its shape.
     bends = [abs(a - 2 * b + c) for a, b, c in zip(recent, recent[1:], recent[2:], strict=False)]
-    least = _LEAST_NOISE_PER_BEND * median(bends) if len(recent) >= _POINTS_TO_TRUST_BENDS else 0.0
+    least = _LEAST_NOISE_PER_BEND * median(bends) * min(1, len(recent) / _POINTS_TO_TRUST_BENDS)
     return size * min(max(around_fit, least), _MOST_NOISE_PER_BEND * mean(bends))
 
 
