@@ -34,7 +34,7 @@ def test_the_demo_tells_the_whole_night_and_touches_nothing_of_the_users(
     ):
         assert news in shown
         assert any(news in message["title"] + message["message"] for message in webhook.received)
-    assert "DIGEST: 2 failed, 3 finished, 1 running" in shown
+    assert "DIGEST: 2 failed, 1 running with trouble, 3 finished" in shown
     assert all(title.startswith("[DEMO]") for title in webhook.titles)
     assert len(next_steps) >= 5
     assert (tried.returncode, demo.returncode) == (0, 0)

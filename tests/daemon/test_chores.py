@@ -21,7 +21,7 @@ def test_a_digest_comes_at_its_local_time_even_when_all_went_well(rig, evening):
     assert rig.kinds == []
     rig.poll(5, every=HOUR)
     assert rig.kinds == ["digest"]
-    assert "No blind spells" in rig.last_text
+    assert "never blind" in rig.last_text
 
 
 def test_days_of_downtime_make_one_digest_that_owns_up_to_them(rig, evening):
@@ -47,10 +47,18 @@ def test_a_digest_tells_each_runs_outcome(platform, rig, evening):
         rig.poll(every=HOUR)
     title, first, second, third, blind = rig.last_text.splitlines()
     assert title == "DIGEST: 1 failed, 1 finished, 1 running, blind for 4 h"
-    assert first == "broken: failed."
+    assert first == "FAILED broken before its first step."
     assert "baseline 0.4, best 0.68 at step 80, final 0.67. Beat the baseline" in second
-    assert third.startswith("going: running at step 6/90")
-    assert blind.startswith("Blind from 1 Jan 22:02 to 02:02: HTTP 503")
+    assert third.startswith("RUNNING going at step 6/90")
+    assert blind.startswith("BLIND from 1 Jan 22:02 to 02:02: HTTP 503")
+
+
+def test_a_digest_does_not_pass_off_a_troubled_run_as_well(platform, rig, watcher):
+    record_evals(platform.launch("a"), [*RISE, "NaN"])
+    rig.poll(every=0)
+    title, line, _ = watcher("digest").out.splitlines()
+    assert title == "DIGEST: 1 running with trouble"
+    assert "Trouble: non finite." in line
 
 
 @pytest.mark.parametrize("day", [datetime(2030, 3, 31, 12), datetime(2030, 10, 27, 12)], ids=str)  # noqa: DTZ001

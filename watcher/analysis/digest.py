@@ -1,19 +1,18 @@
 """The morning's summary, and when it is due."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, datetime, time, timedelta, tzinfo
 
 from watcher.analysis.lifecycle.endings import VERDICT_WORDS
-from watcher.analysis.lifecycle.stalls import is_overdue
 from watcher.config import Settings
-from watcher.model import BlindSpell, Kind, Notice, Run, Sight
+from watcher.model import BlindSpell, Kind, Notice, Run, Severity, Sight
 from watcher.text import number, plural
 from watcher.times import clock_time, duration
 
 _MOST_RUNS = 40
 _MOST_SPELLS = 5
-_GROUPS = ("failed", "finished", "running")
+_GROUPS = ("failed", "running with trouble", "finished", "running")
 
 
 def last_due(at: time, now: float, zone: tzinfo | None) -> float:
@@ -24,9 +23,8 @@ def last_due(at: time, now: float, zone: tzinfo | None) -> float:
 
 
 def runs_of_interest(runs: Sequence[Run], since: float) -> list[Run]:
-    """Those that are still going or ended in the period, the failed ones first."""
-    recent = [run for run in runs if not run.ended or (run.status_since or since) >= since]
-    return sorted(recent, key=lambda run: _GROUPS.index(_group(run)))
+    """Those that are still going, or ended in the period."""
+    return [run for run in runs if not run.ended or (run.status_since or since) >= since]
 
 
 def blind_spells(sight: Sight, since: float, now: float, settings: Settings) -> list[BlindSpell]:
@@ -38,42 +36,54 @@ def blind_spells(sight: Sight, since: float, now: float, settings: Settings) -> 
 
 
 def digest(
-    runs: Sequence[Run], spells: Sequence[BlindSpell], since: float, now: float, settings: Settings
+    runs: Sequence[Run],
+    open_conditions: Mapping[int, Collection[str]],
+    spells: Sequence[BlindSpell],
+    now: float,
+    settings: Settings,
 ) -> Notice:
+    """`open_conditions` holds their names, by run key. What went wrong comes first."""
+
     def clock(at: float) -> str:
         return clock_time(at, now, settings.timezone)
 
-    counts = Counter(map(_group, runs))
+    entries = [(run, _worries(open_conditions.get(run.key, ()))) for run in runs]
+    entries.sort(key=lambda entry: _GROUPS.index(_group(*entry)))
+    counts = Counter(_group(*entry) for entry in entries)
     tally = [f"{counts[group]} {group}" for group in _GROUPS if counts[group]] or ["no runs"]
-    lines = [_line(run, now, settings) for run in runs[:_MOST_RUNS]]
+    lines = [_line(run, worries, now, settings) for run, worries in entries[:_MOST_RUNS]]
     if len(runs) > _MOST_RUNS:
         lines.append(f"And {plural(len(runs) - _MOST_RUNS, 'more run')}.")
     if blind_for := sum(spell.end - spell.start for spell in spells):
         tally.append(f"blind for {duration(blind_for)}")
     for spell in spells[-_MOST_SPELLS:]:
         period = f" from {clock(spell.start)} to {clock(spell.end)}" if blind_for else ""
-        lines.append(f"Blind{period}: {spell.reason}.")
+        lines.append(f"BLIND{period}: {spell.reason}.")
     if not spells:
-        lines.append(f"No blind spells since {clock(since)}.")
+        lines.append("The watcher was never blind.")
     return Notice(Kind.DIGEST, f"DIGEST: {', '.join(tally)}", tuple(lines), "watcher list")
 
 
-def _group(run: Run) -> str:
+def _worries(conditions: Collection[str]) -> list[str]:
+    kinds = {name.partition(":")[0] for name in conditions}
+    worrying = (kind for kind in Kind if kind in kinds and kind.severity is not Severity.INFO)
+    return [kind.replace("_", " ") for kind in worrying]
+
+
+def _group(run: Run, worries: list[str]) -> str:
     if not run.ended:
-        return "running"
+        return "running with trouble" if worries else "running"
     return "finished" if run.status in ("complete", "cancelled") else "failed"
 
 
-def _line(run: Run, now: float, settings: Settings) -> str:
+def _line(run: Run, worries: list[str], now: float, settings: Settings) -> str:
     status = "running" if run.status == "active" else run.status.replace("_", " ")
-    facts = [status if run.latest_step is None else f"{status} at step {run.progress}"]
+    line = f"{status.upper()} {run.label}{run.at_step}"
     if run.polled_at and run.is_stale(now, settings.poll.stale_after):
-        facts.append(f"as of {duration(now - run.polled_at)} ago")
-    elif is_overdue(run, settings.rules):
-        facts.append(f"no progress for {duration(run.pace.quiet_for)}")
+        line += f", as of {duration(now - run.polled_at)} ago"
     elif run.seconds_left:
-        facts.append(f"about {duration(run.seconds_left)} left")
-    line = f"{run.label}: {', '.join(facts)}."
+        line += f", about {duration(run.seconds_left)} left"
+    line += f". Trouble: {', '.join(worries)}." if worries else "."
     if not (glance := run.glance):
         return line
     return (

@@ -14,7 +14,7 @@ from pydantic import SecretStr
 
 from watcher.cli.output import say
 from watcher.config import ChannelSettings
-from watcher.demo.night import CAST, TICKS, Night
+from watcher.demo.night import CAST, LAST_STEP, TICKS, Night
 from watcher.demo.platform import Platform
 from watcher.demo.stage import Stage
 from watcher.errors import UsageError, WatcherError
@@ -71,6 +71,9 @@ def _play(night: Night, store: Store, daemon: subprocess.Popen[bytes]) -> None:
     for tick in range(1, TICKS + 1):
         night.play(tick)
         time.sleep(_TICK)
+    # A busy machine may lag, and must not miss the decline for the ending.
+    _until(store, daemon, _has_seen_the_last_step, _SETTLE_TIMEOUT)
+    night.play(TICKS + 1)
     endings = sum(part.ending is not None for part in CAST)
     _until(
         store,
@@ -78,6 +81,11 @@ def _play(night: Night, store: Store, daemon: subprocess.Popen[bytes]) -> None:
         lambda db: sum(r.settled for r in db.runs.watched()) == endings,
         _SETTLE_TIMEOUT,
     )
+
+
+def _has_seen_the_last_step(db: Transaction) -> bool:
+    finishers = sum(part.last_tick == TICKS for part in CAST)
+    return sum(run.latest_step == LAST_STEP for run in db.runs.watched()) == finishers
 
 
 def _until(

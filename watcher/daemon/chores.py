@@ -150,4 +150,5 @@ def write_digest(
     db: Transaction, source: str, since: float, now: float, settings: Settings
 ) -> Notice:
     spells = blind_spells(db.facts.get(Sight, source), since, now, settings)
-    return digest(runs_of_interest(db.runs.watched(), since), spells, since, now, settings)
+    runs = runs_of_interest(db.runs.watched(), since)
+    return digest(runs, db.conditions.of_runs([run.key for run in runs]), spells, now, settings)

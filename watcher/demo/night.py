@@ -10,7 +10,7 @@ from watcher.demo.platform import HostedRun, Platform, furnish
 
 TICKS = 60
 _STEPS_PER_TICK = 5
-_TOTAL_STEPS = TICKS * _STEPS_PER_TICK + 1
+LAST_STEP = TICKS * _STEPS_PER_TICK
 _EVAL_EVERY = 10
 _TRACEBACK = """\
 Traceback (most recent call last):
@@ -62,12 +62,13 @@ class Night:
         self.dataset: list[dict[str, Any]] = []  # the rows of the user's eval.jsonl
 
     def play(self, tick: int) -> None:
+        """Ticks count from 1. At the one after TICKS, the last runs end."""
         for part, run in self._runs.items():
-            if tick <= part.last_tick:
+            if tick == part.last_tick + 1:
+                self._end(part, run)
+            elif tick <= part.last_tick:
                 for step in range((tick - 1) * _STEPS_PER_TICK + 1, tick * _STEPS_PER_TICK + 1):
                     self._record(part, run, step)
-            if tick == part.last_tick:
-                self._end(part, run)
 
     def _record(self, part: Part, run: HostedRun, step: int) -> None:
         done = step / (_total_steps(part) - 1)
@@ -101,4 +102,4 @@ class Night:
 
 
 def _total_steps(part: Part) -> int:
-    return part.last_tick * _STEPS_PER_TICK + 1 if part.ending == "complete" else _TOTAL_STEPS
+    return part.last_tick * _STEPS_PER_TICK + 1 if part.ending == "complete" else LAST_STEP + 1

@@ -158,6 +158,13 @@ class Run:
         return step if self.last_step is None else f"{step}/{self.last_step}"
 
     @property
+    def at_step(self) -> str:
+        """A phrase to append, such as " at step 142/299"; empty if nothing is known."""
+        if self.latest_step is None:
+            return " before its first step" if self.polled_at else ""
+        return f" at step {self.progress}"
+
+    @property
     def steps_left(self) -> int | None:
         if self.last_step is None or self.latest_step is None:
             return None

@@ -3,7 +3,9 @@
 import html
 import logging
 import re
+import shutil
 import sys
+import textwrap
 import threading
 from functools import cache
 from typing import Any
@@ -143,10 +145,10 @@ class Terminal(Channel):
     takes_charts = False
 
     def _send(self, message: Message) -> None:
-        title = printable(message.title)
+        title, body = printable(message.title), printable(message.body)
         if sys.stdout.isatty():
-            title = f"\x1b[1m{title}\x1b[0m"
-        sys.stdout.write(f"{title}\n{printable(message.body)}\n\n")
+            title, body = f"\x1b[1m{_wrapped(title)}\x1b[0m", _wrapped(body)
+        sys.stdout.write(f"{title}\n{body}\n\n")
         sys.stdout.flush()
 
 
@@ -200,6 +202,15 @@ def _explain(entries: list[Any]) -> str:
     details = " ".join(e.message for e in entries if e.message.startswith("Socket Exception"))
     cause = _NETWORK_CAUSE.search(details)
     return one_line(said, 160).rstrip(".") + (f" ({cause[0]})" if cause else "")
+
+
+def _wrapped(text: str) -> str:
+    """Between words only, so that links stay whole."""
+    columns = shutil.get_terminal_size().columns
+    wrapper = textwrap.TextWrapper(columns, break_long_words=False, break_on_hyphens=False)
+    return "\n".join(
+        line if line.startswith("Next:") else wrapper.fill(line) for line in text.split("\n")
+    )
 
 
 def _type_of(message: Message) -> str:

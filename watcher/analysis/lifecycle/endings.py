@@ -1,5 +1,6 @@
 """A run's end, announced once for each time that it happens, and its coming back."""
 
+import math
 from dataclasses import replace
 
 from watcher.analysis.curves import Verdict, describe_best, describe_outcome
@@ -91,18 +92,12 @@ def _was_our_stop(run: Run) -> bool:
     return cut_short and run.stop_requested_at is not None
 
 
-def _at_step(run: Run) -> str:
-    if run.latest_step is None:
-        return " before its first step" if run.polled_at else ""
-    return f" at step {run.progress}"
-
-
 def _notice(run: Run, case: Case) -> Notice:
     if not _was_our_stop(run):
         return _outcome(run, case) if run.status in ("complete", "cancelled") else _fault(run, case)
     if run.auto_stop is AutoStop.REQUESTED:
         return auto_stop.outcome(run, case.summary())
-    title = f"STOPPED {run.label}{_at_step(run)}, as you asked"
+    title = f"STOPPED {run.label}{run.at_step}, as you asked"
     lines = tuple(describe_outcome(case.summary()))
     return Notice(Kind.CANCELLED, title, lines, f"watcher report {RUN}")
 
@@ -111,26 +106,32 @@ def _outcome(run: Run, case: Case) -> Notice:
     summary, share = case.summary(), _share_done(run)
     lines = [*describe_outcome(summary), *describe_external(summary, case.seen.external)]
     next_step = f"watcher report {RUN}"
+    logged = summary.metric and case.history()[summary.metric.mode][summary.metric.name]
+    if logged and not math.isfinite(logged.values[-1]):
+        lines.append(
+            f"Its very last eval, at step {logged.steps[-1]}, is {number(logged.values[-1])}."
+        )
     if not case.is_good_poll:
         lines.append("Its last scalars could not be fetched, so these figures may be behind.")
     if run.status == "cancelled":
-        title = f"CANCELLED {run.label}{_at_step(run)}"
+        title = f"CANCELLED {run.label}{run.at_step}"
     elif case.is_good_poll and share is not None and share < _FAR_SHORT:
-        title = f"ENDED EARLY {run.label}{_at_step(run)}"
+        title = f"ENDED EARLY {run.label}{run.at_step}"
         lines.insert(0, "Castform calls it complete, but it ended far short of its steps.")
         next_step = f"watcher logs {RUN}"
     elif summary.baseline and summary.best:
         title = f"COMPLETE {run.label}: {VERDICT_WORDS[summary.verdict]}"
         if summary.verdict is Verdict.BEAT_BASELINE:
             title += f", {number(summary.baseline.value)} → {number(summary.best.value)}"
+            title += f" at step {summary.best.step}"
     else:
-        title = f"COMPLETE {run.label}{_at_step(run)}"
+        title = f"COMPLETE {run.label}{run.at_step}"
     return Notice(Kind(run.status), title, tuple(lines), next_step)
 
 
 def _fault(run: Run, case: Case) -> Notice:
     kind = Kind(run.status)
-    title = f"{run.status.replace('_', ' ').upper()} {run.label}{_at_step(run)}"
+    title = f"{run.status.replace('_', ' ').upper()} {run.label}{run.at_step}"
     best = describe_best(case.summary())
     if kind in (Kind.OUT_OF_CREDITS, Kind.BILLING_ERROR):
         advice = "Fix billing on Castform. The account's other runs are at risk too."

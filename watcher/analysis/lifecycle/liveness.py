@@ -63,7 +63,7 @@ def _readability(run: Run, case: Case) -> Iterator[Finding]:
         yield Cleared(Kind.RUN_MISSING, recovery(title))
     if progress is None:
         return
-    last_seen = f"Last seen {run.status}, at step {run.progress}."
+    last_seen = f"Last seen {run.status}{run.at_step}."
     if progress.missing:
         if case.before.unreadable_for is not None:  # once could be a deployment's hiccup
             lines = [last_seen, "It was deleted or made private, or this login is another account."]
@@ -71,7 +71,7 @@ def _readability(run: Run, case: Case) -> Iterator[Finding]:
             yield _fire(Kind.RUN_MISSING, title, lines, f"watcher status {RUN}")
     elif (failing_for := run.unreadable_for) is None:
         if Kind.RUN_UNREADABLE in case.open:
-            title = f"{run.label}: its progress can be read again, at step {run.progress}"
+            title = f"{run.label}: its progress can be read again{run.at_step}"
             yield Cleared(Kind.RUN_UNREADABLE, recovery(title))
     elif failing_for >= case.rules.blind_after:
         title = f"CANNOT READ {run.label}: no fresh data for {duration(failing_for)}"

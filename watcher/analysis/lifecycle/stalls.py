@@ -71,6 +71,6 @@ def _no_progress(run: Run) -> Notice:
 
 def _moving_again(run: Run, case: Case) -> Notice:
     return recovery(
-        f"{run.label}: moving again, at step {run.progress}",
+        f"{run.label}: moving again{run.at_step}",
         f"It had made no progress for at least {duration(case.before.pace.quiet_for)}.",
     )
