@@ -7,10 +7,16 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 OFFICIAL := .venv-castform
 
-.PHONY: demo test lint conformance soak soak-short bench
+.PHONY: demo install test lint conformance soak soak-short bench
 
 demo: $(READY)
 	@$(BIN)/watcher demo
+
+# Links the command into ~/.local/bin, so keep this folder where it is.
+install: $(READY)
+	mkdir -p ~/.local/bin
+	ln -sf "$(CURDIR)/$(BIN)/watcher" ~/.local/bin/watcher
+	@command -v watcher >/dev/null || echo 'Now put it on your PATH: export PATH=~/.local/bin:$$PATH'
 
 test: $(READY)
 	$(BIN)/pytest -q -n 4 --dist worksteal
