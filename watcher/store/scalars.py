@@ -93,10 +93,10 @@ def _digests(of: Series, head: int) -> tuple[int, int]:
     """Checksums of the first `head` points and of all: they tell an append from a revision."""
     head_digest = whole_digest = 0
     for code, column in (("q", of.steps), ("d", of.values)):
-        view = memoryview(struct.Struct(f"{len(column)}{code}").pack(*column)).cast(code)
-        first = zlib.crc32(view[:head])
+        packed = struct.Struct(f"{len(column)}{code}").pack(*column)  # faster than an array
+        first = zlib.crc32(packed[: 8 * head])
         head_digest = head_digest << 31 ^ first
-        whole_digest = whole_digest << 31 ^ zlib.crc32(view[head:], first)
+        whole_digest = whole_digest << 31 ^ zlib.crc32(packed[8 * head :], first)
     return head_digest, whole_digest
 
 
