@@ -19,6 +19,7 @@ _RUN = TypeAdapter(Run)
 _COLUMNS = [column.name for column in runs.columns if column.name != "state"]
 _IN_STATE = [field.name for field in fields(Run) if field.name not in _COLUMNS]
 _WITH_KEYS = select(runs).where(runs.c.key.in_(bindparam("keys", expanding=True)))
+_ADD = runs.insert().returning(runs.c.key)
 _UPDATE = runs.update().where(runs.c.key == bindparam("run_key"))
 _SHELL_WORD = re.compile(r"[A-Za-z0-9_][\w.+:@=-]{0,59}", re.ASCII)
 
@@ -92,7 +93,7 @@ class Runs:
         return run.id if _SHELL_WORD.fullmatch(run.id) else shlex.quote(run.id)
 
     def add(self, run: Run) -> Run:
-        key = self._connection.execute(runs.insert().returning(runs.c.key), _row(run)).scalar_one()
+        key = self._connection.execute(_ADD, _row(run)).scalar_one()
         return replace(run, key=key)
 
     def save(self, *changed: Run) -> None:

@@ -4,7 +4,7 @@ import math
 import struct
 import zlib
 from collections.abc import Iterable
-from itertools import repeat
+from itertools import chain, repeat
 from typing import Any
 
 from sqlalchemy import Connection, bindparam, select
@@ -12,13 +12,16 @@ from sqlalchemy import Connection, bindparam, select
 from watcher.model import History, Point, Series
 from watcher.store.tables import points, series
 
-# Tuples straight to the driver are more than twice as fast as SQLAlchemy's dictionaries.
+# Straight to the driver, and many points to a statement: each execution gives up the
+# interpreter, and beside busy threads it takes longer to get it back than to write a point.
 _UPSERT = (
-    "INSERT INTO points (series_key, step, value) VALUES (?, ?, ?) "
+    "INSERT INTO points (series_key, step, value) VALUES {} "
     "ON CONFLICT (series_key, step) DO UPDATE SET value = excluded.value"
 )
+_POINTS_A_STATEMENT = 250
 _DELETE = "DELETE FROM points WHERE series_key = ? AND step = ?"
 _OF_RUN = select(series).where(series.c.run_key == bindparam("run_key"))
+_CREATE = series.insert().returning(series.c.key)
 _RESTAMP = series.update().where(series.c.key == bindparam("series_key"))
 
 
@@ -53,7 +56,7 @@ class Scalars:
                 else:
                     upserts.extend((key, *point) for point in self._revise(key, new))
                 stamps.append({"series_key": key, "length": len(new), "digest": whole_digest})
-        self._execute_many(_UPSERT, upserts)
+        self._upsert(upserts)
         if stamps:
             self._connection.execute(_RESTAMP, stamps)
         return bool(stamps)
@@ -66,10 +69,16 @@ class Scalars:
 
     def _create(self, run_key: int, mode: str, name: str) -> int:
         row = {"run_key": run_key, "mode": mode, "name": name, "length": 0, "digest": 0}
-        key: int = self._connection.execute(
-            series.insert().returning(series.c.key), row
-        ).scalar_one()
+        key: int = self._connection.execute(_CREATE, row).scalar_one()
         return key
+
+    def _upsert(self, rows: list[tuple[int, int, float]]) -> None:
+        """Only two lengths of statement, since the driver keeps each one that it has seen."""
+        size = _POINTS_A_STATEMENT
+        whole = len(rows) - len(rows) % size
+        batches = [tuple(chain.from_iterable(rows[i : i + size])) for i in range(0, whole, size)]
+        self._execute_many(_UPSERT.format(", ".join(["(?, ?, ?)"] * size)), batches)
+        self._execute_many(_UPSERT.format("(?, ?, ?)"), rows[whole:])
 
     def _revise(self, key: int, new: Series) -> Iterable[Point]:
         """Deletes the points that are gone, and returns those that differ."""
