@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from itertools import chain, repeat
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, Row, bindparam, select
 
 from watcher.model import History, Point, Series
 from watcher.store.tables import points, series
@@ -21,7 +21,7 @@ _UPSERT = (
 _POINTS_A_STATEMENT = 250
 _DELETE = "DELETE FROM points WHERE series_key = ? AND step = ?"
 _OF_RUN = select(series).where(series.c.run_key == bindparam("run_key"))
-_CREATE = series.insert().returning(series.c.key)
+_CREATE = series.insert().returning(series)
 _RESTAMP = series.update().where(series.c.key == bindparam("series_key"))
 
 
@@ -39,15 +39,13 @@ class Scalars:
 
     def merge(self, run_key: int, reply: History) -> bool:
         """Mirror each series that the reply has, and leave the rest. True if any changed."""
-        rows = self._connection.execute(_OF_RUN, {"run_key": run_key})
-        stored = {(row.mode, row.name): row for row in rows}
+        stored = self._series_for(run_key, reply)
         upserts: list[tuple[int, int, float]] = []
         stamps = []
         for mode, scalars in reply.items():
             for name, new in scalars.items():
-                row = stored.get((mode, name))
-                key = row.key if row else self._create(run_key, mode, name)
-                length, digest = (row.length, row.digest) if row else (0, 0)
+                row = stored[mode, name]
+                key, length, digest = row.key, row.length, row.digest
                 head_digest, whole_digest = _digests(new, length)
                 if (len(new), whole_digest) == (length, digest):
                     continue
@@ -67,10 +65,19 @@ class Scalars:
         self._connection.execute(points.delete().where(points.c.series_key.in_(keys)))
         self._connection.execute(series.delete().where(of_run))
 
-    def _create(self, run_key: int, mode: str, name: str) -> int:
-        row = {"run_key": run_key, "mode": mode, "name": name, "length": 0, "digest": 0}
-        key: int = self._connection.execute(_CREATE, row).scalar_one()
-        return key
+    def _series_for(self, run_key: int, reply: History) -> dict[tuple[str, str], Row[Any]]:
+        """By mode and name. Those that the reply is the first to have are created, empty."""
+        rows = self._connection.execute(_OF_RUN, {"run_key": run_key})
+        stored = {(row.mode, row.name): row for row in rows}
+        if missing := [
+            {"run_key": run_key, "mode": mode, "name": name, "length": 0, "digest": 0}
+            for mode, scalars in reply.items()
+            for name in scalars
+            if (mode, name) not in stored
+        ]:
+            created = self._connection.execute(_CREATE, missing)
+            stored |= {(row.mode, row.name): row for row in created}
+        return stored
 
     def _upsert(self, rows: list[tuple[int, int, float]]) -> None:
         """Only two lengths of statement, since the driver keeps each one that it has seen."""
