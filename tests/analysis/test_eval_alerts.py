@@ -74,6 +74,12 @@ def test_a_plain_decline_is_found_whatever_the_planned_length(total_steps):
     assert len(steps_of("eval_decline", history, total_steps=total_steps)) == 1
 
 
+@pytest.mark.parametrize("total_steps", [400, 1000, 10**6])
+def test_a_steady_slide_is_announced_at_its_fifth_eval_however_early_in_the_run(total_steps):
+    history = evals(noisy(line(0.35, 0.7, 0.4, points=15), 0.005))
+    assert steps_of("eval_decline", history, total_steps=total_steps) == [70 + 5 * 10]
+
+
 def test_higher_sensitivity_alerts_sooner_and_a_runs_own_setting_wins():
     history = evals(line(0.4, 0.65, 0.55, points=24))
     low, normal, high = (

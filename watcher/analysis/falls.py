@@ -1,11 +1,12 @@
 """Has an eval curve fallen from its peak? docs/curves.md explains the method and its figures."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from watcher.analysis.curves import FEWEST_EVALS
 from watcher.analysis.metrics import Metric
-from watcher.analysis.noise import levels, misfit, pooled, without_spike
+from watcher.analysis.noise import levels, misfit, noise, pooled, without_spike
 from watcher.model import Sensitivity, Series
 
 _STRETCHES_IN_A_RUN = 20
@@ -20,6 +21,8 @@ _LUCK_OF_A_LOSS = 0.06
 _CAUTION_WITHOUT_A_PLAN = 2.0  # as if it were half done
 _EVALS_TO_OVERRULE_THE_PLAN = 20
 _CAUTION_AGAINST_THE_PLAN = 4.0
+_STEPS_OF_A_SLIDE = 5
+_NOISES_OF_A_SLIDE = 15.0
 _STRICTNESS = {Sensitivity.LOW: 1.5, Sensitivity.NORMAL: 1.0, Sensitivity.HIGH: 0.7}
 
 
@@ -43,18 +46,20 @@ def measure_fall(
     if seen < FEWEST_EVALS:
         return None
     strictness = _STRICTNESS[sensitivity or Sensitivity.NORMAL]
-    if last_step is None:
-        return _measure(curve, metric, seen, strictness, _CAUTION_WITHOUT_A_PLAN)
-    planned = _planned_evals(curve, last_step)
-    # The more of the run is left, the likelier a dip is to pass, and the more a stop would lose.
-    caution = planned / seen
+    planned, caution = float(seen), _CAUTION_WITHOUT_A_PLAN
+    if last_step is not None:
+        planned = _planned_evals(curve, last_step)
+        # The more of the run is left, the likelier a dip is to pass, and the more a stop loses.
+        caution = planned / seen
     fall = _measure(curve, metric, planned, strictness, caution)
-    is_far_from_done = caution > _CAUTION_AGAINST_THE_PLAN
-    if not fall.confirmed and is_far_from_done and seen >= _EVALS_TO_OVERRULE_THE_PLAN:
-        # However much of the run is left, an unmistakable fall is worth knowing about.
-        early = _measure(curve, metric, seen, strictness, _CAUTION_AGAINST_THE_PLAN)
-        return early if early.confirmed else fall
-    return fall
+    if fall.confirmed or planned == seen:
+        return fall
+    # However much of the run is left, an unmistakable fall is worth knowing about. So look
+    # again, as closely as if the run ended here.
+    overrules = caution > _CAUTION_AGAINST_THE_PLAN and seen >= _EVALS_TO_OVERRULE_THE_PLAN
+    caution = _CAUTION_AGAINST_THE_PLAN if overrules else math.inf
+    close = _measure(curve, metric, seen, strictness, caution)
+    return close if close.confirmed else replace(fall, regained=fall.regained and close.regained)
 
 
 def _planned_evals(curve: Series, last_step: int) -> float:
@@ -85,7 +90,10 @@ def _measure(
     confirmed = (
         peak - max(latest) > material
         and not _is_climbing_back(scores, width, peak, material)
-        and _is_beyond_noise(scores, luck, caution * strictness)
+        and (
+            _is_beyond_noise(scores, luck, caution * strictness)
+            or (peak - scores[0] > 2 * material and _is_sliding(scores, strictness))
+        )
     )
     peak_middle = len(curve) % pool + means.index(peak) * pool + width * pool // 2
     return Fall(
@@ -106,8 +114,21 @@ def _is_climbing_back(scores: list[float], width: int, peak: float, material: fl
 
 
 def _is_beyond_noise(scores: list[float], luck: float, caution: float) -> bool:
-    """Whether a rise and a fall explain the scores far better than any curve that never falls."""
+    evidence, scatter = _evidence_and_scatter(scores)
+    return evidence > caution * (_SCATTERS * scatter + luck * (4 / (len(scores) - 2)) ** 2)
+
+
+def _is_sliding(scores: list[float], strictness: float) -> bool:
+    """Worse every time, on a curve this clean, is no luck and needs no caution."""
+    latest = scores[-_STEPS_OF_A_SLIDE - 1 :]
+    if len(latest) <= _STEPS_OF_A_SLIDE or any(a <= b for a, b in pairwise(latest)):
+        return False
+    evidence, scatter = _evidence_and_scatter(scores)
+    return evidence > _NOISES_OF_A_SLIDE * strictness * max(scatter, noise(scores))
+
+
+def _evidence_and_scatter(scores: list[float]) -> tuple[float, float]:
+    """How much better a rise and a fall explain the scores than any curve that never falls."""
     errors = misfit(scores)
     evidence = math.sqrt(max(0.0, errors.never_falling - errors.rise_then_fall))
-    scatter = math.sqrt(errors.rise_then_fall / len(scores))
-    return evidence > caution * (_SCATTERS * scatter + luck * (4 / (len(scores) - 2)) ** 2)
+    return evidence, math.sqrt(errors.rise_then_fall / len(scores))
