@@ -32,7 +32,10 @@ def eventually(holds, within=30):
 
 
 class Webhook(ThreadingHTTPServer):
-    """Accepts with Slack's "ok" unless `status` says otherwise; hangs while `gate` is closed."""
+    """Accepts with Slack's "ok" unless `status` says otherwise; hangs while `gate` is closed.
+
+    Like a content filter, it refuses any message with the word FILTERED.
+    """
 
     block_on_close = False
 
@@ -61,7 +64,8 @@ class Webhook(ThreadingHTTPServer):
 class _WebhookHandler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        message, status = json.loads(body or "{}"), self.server.status
+        message = json.loads(body or "{}")
+        status = 400 if b"FILTERED" in body else self.server.status
         self.server.attempts.append(message)
         self.server.headers.append(dict(self.headers))
         self.server.gate.wait()
@@ -89,6 +93,12 @@ class Mailbox:
 
     def close(self):
         self._controller.stop()
+
+    async def handle_RCPT(self, server, session, envelope, address, options):
+        if address.startswith("gone@"):
+            return "550 No such user"
+        envelope.rcpt_tos.append(address)
+        return "250 OK"
 
     async def handle_DATA(self, server, session, envelope):
         self.received.append(

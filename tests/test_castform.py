@@ -2,8 +2,11 @@ import gzip
 import json
 import math
 import os
+import socket
+import threading
 import time
 import tracemalloc
+from contextlib import suppress
 
 import pytest
 
@@ -167,6 +170,21 @@ def test_a_dripping_reply_meets_its_deadline(platform, client):
     platform.intercept = lambda request: Reply(body=drip())
     with pytest.raises(TimedOut):
         client.within(0.3).list_runs()
+
+
+def test_dripping_headers_meet_the_deadline_too():
+    def drip(listener):
+        with listener.accept()[0] as connection, suppress(OSError):
+            connection.sendall(b"HTTP/1.1 200 OK\r\nX-Slow: ")
+            for _ in range(3000):
+                connection.sendall(b"a")
+                time.sleep(0.01)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=drip, args=(listener,), daemon=True).start()
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        with pytest.raises(TimedOut):
+            Transport(10**6, 5000).request("GET", url, None, deadline=time.monotonic() + 0.5)
 
 
 def test_the_token_follows_no_redirect_and_no_proxy(platform, webhook, monkeypatch):

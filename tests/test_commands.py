@@ -3,8 +3,10 @@ import io
 import json
 import logging
 import os
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
@@ -132,6 +134,17 @@ def test_with_no_config_once_prints_alerts_to_the_terminal(run, watcher):
     assert (last["kind"], last["severity"], last["run_id"]) == ("failed", "critical", run.id)
     assert last["deliveries"][0]["state"] == "sent"
     assert watcher("alerts", "--json", "--since", earlier[-1]["id"]).json == [last]
+
+
+def test_once_warns_directly_of_a_locked_database_and_only_once(
+    platform, store, configure, webhook, watcher
+):
+    configure(f'channels = [{{name = "hook", url = "{webhook.url}"}}]')
+    with closing(sqlite3.connect(store.path)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        assert [watcher("run", "--once").code for _ in range(2)] == [1, 1]
+    assert watcher("run", "--once").code == 0
+    assert [title.split(":")[0] for title in webhook.titles] == ["WATCHER CANNOT SAVE", "RECOVERED"]
 
 
 def test_once_exits_1_when_it_cannot_poll(watcher):

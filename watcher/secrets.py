@@ -9,7 +9,8 @@ _SHORTEST = 6  # masking anything shorter would garble ordinary words
 
 _TOKEN_SHAPES = re.compile(
     r"""(?<![A-Za-z0-9])(?:
-        sk[_-][\w-]{8,}
+        sk_[\w-]{8,}
+      | sk-(?=[\w-]{24}|[\w-]{0,24}[A-Za-z0-9]{12})[\w-]+
       | (?:hf|gh[opsur]|gsk|wandb_v1)_[A-Za-z0-9]{16,}\w*
       | github_pat_\w{16,}
       | xox[a-z]-[\w-]{8,}
@@ -26,7 +27,8 @@ _LABELLED = [
         r"(\bbearer\s+|authorization\W{1,4}(?:basic|token)\s+)[\w.~+/=-]{8,}",
         r"(hooks\.slack(?:-gov)?\.com/|discord(?:app)?\.com/api/webhooks/)[\w/-]+",
         r"(://[^\s/:@]{0,100}:)[^\s/]{1,200}(?=@)",
-        r"((?:(?:api|access|secret)[_-]?key|secret|passw(?:or)?d|token)[\"']?\s?[=:]\s?[\"']?)"
+        r"((?:api[ _-]?key(?: provided)?|(?:access|secret|[_?&])key|secret|signature|passw(?:or)?d"
+        r"|token)[\"']?\s?[=:]\s?[\"']?|--(?:api-key|password|token) )"
         r"[^\s\"'&,;)}<]{8,}",
     )
 ]

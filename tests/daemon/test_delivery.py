@@ -196,3 +196,30 @@ def test_a_chart_that_cannot_be_drawn_holds_nothing_back(rig, run, webhook):
     rig.poll(4)
     assert rig.states == ["sent"]
     assert webhook.received[-1]["attachments"] == []
+
+
+def test_text_that_a_channel_refuses_is_left_out_rather_than_lose_the_alert(rig, run, webhook):
+    run.log("error", "FILTERED")
+    run.status = "failed"
+    rig.poll(2)
+    assert webhook.titles == ["FAILED a at step 0/199"]
+
+
+def test_one_bad_recipient_does_not_repeat_the_mail_to_the_others(rig, run, mailbox, watcher):
+    rig.restart(channels=[{"name": "mail", "url": f"{mailbox.url},gone@example.test"}])
+    run.status = "failed"
+    rig.poll(3)
+    assert len(mailbox.received) == 1
+    assert "only part of it arrived" in watcher("alerts").out
+
+
+def test_trouble_found_run_by_run_in_one_sweep_is_two_messages(platform, rig, webhook):
+    runs = [platform.launch(f"sweep-{n}") for n in range(5)]
+    for run in runs:
+        record_evals(run, ["NaN"])
+        rig.poll(every=10)
+    rig.poll()
+    assert [title.split(":")[0] for title in webhook.titles] == [
+        "NON-FINITE sweep-0",
+        "NON FINITE (4)",
+    ]

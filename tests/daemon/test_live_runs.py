@@ -13,7 +13,7 @@ def advance(rig, run, steps, every=60):
         rig.poll(every=every)
 
 
-def minutes_to_stall(rig):
+def minutes_to_alert(rig):
     for minute in range(5, 200, 5):
         rig.poll(every=5 * MINUTE)
         if rig.kinds:
@@ -23,13 +23,13 @@ def minutes_to_stall(rig):
 
 def test_a_stall_takes_45_minutes_until_the_pace_is_known(platform, rig):
     advance(rig, platform.launch("a"), 2)
-    assert minutes_to_stall(rig) == 45 + 5  # and one poll to confirm it
+    assert minutes_to_alert(rig) == 45 + 5  # and one poll to confirm it
     assert rig.kinds == ["no_progress"]
 
 
 def test_a_stall_takes_15_minutes_at_a_quick_pace(platform, rig):
     advance(rig, platform.launch("a"), 8)
-    assert minutes_to_stall(rig) == 15 + 5
+    assert minutes_to_alert(rig) == 15 + 5
 
 
 def test_a_stall_takes_four_times_the_longest_pause_at_a_slow_pace(platform, rig):
@@ -37,7 +37,7 @@ def test_a_stall_takes_four_times_the_longest_pause_at_a_slow_pace(platform, rig
     advance(rig, run, 8)
     rig.poll(9)
     advance(rig, run, 8)
-    assert minutes_to_stall(rig) == 4 * 10 + 5
+    assert minutes_to_alert(rig) == 4 * 10 + 5
 
 
 def test_progress_ends_a_stall_with_a_recovery_that_stands_alone(platform, rig, webhook):
@@ -79,7 +79,7 @@ def test_six_hours_of_suspend_make_no_stall(platform, rig):
 def test_a_clock_step_neither_makes_nor_hides_a_stall(platform, rig, jump):
     advance(rig, platform.launch("a"), 8)
     rig.clock.wall += jump
-    assert minutes_to_stall(rig) == 15 + 5
+    assert minutes_to_alert(rig) == 15 + 5
 
 
 def test_a_long_wait_in_the_queue_is_reported_and_so_is_its_end(platform, rig):
@@ -188,3 +188,21 @@ def test_reopening_the_database_and_polling_again_change_nothing(platform, webho
     calm = night(tmp_path / "calm.db", is_restless=False)
     assert "eval_decline" in dict(calm)
     assert night(tmp_path / "restless.db", is_restless=True) == calm
+
+
+@pytest.mark.parametrize("jump", [6 * HOUR, -6 * HOUR])
+def test_a_clock_step_changes_neither_the_wait_in_the_queue_nor_what_is_old(platform, rig, jump):
+    platform.launch("old", status="failed", created_at=rig.clock.now() - HOUR)
+    platform.launch("a", status="pending", created_at=rig.clock.now())
+    rig.poll()
+    rig.clock.wall += jump
+    assert minutes_to_alert(rig) == 45
+    assert rig.kinds == ["pending_too_long"]
+
+
+def test_a_stalled_run_that_is_queued_again_is_not_reminded_of(platform, rig):
+    run = platform.launch("a")
+    rig.poll(3, every=HOUR)
+    run.status = "pending"
+    rig.poll(6, every=HOUR)
+    assert rig.kinds == ["no_progress", "pending_too_long"]

@@ -171,3 +171,47 @@ def test_the_heartbeat_is_pinged_only_while_polling_and_delivery_work(
     rig.poll()
     assert len(pings) == 3
     assert not any("Authorization" in headers for headers in second_webhook.headers)
+
+
+def test_waiting_as_retry_after_asks_counts_as_not_seeing_the_run(platform, rig):
+    platform.launch("a")
+    busy = Reply(503, headers={"Retry-After": "3600"})
+    platform.intercept = lambda request: busy if request.route == "details" else None
+    rig.poll(7)
+    assert (rig.kinds, platform.requests["details"]) == (["run_unreadable"], 1)
+
+
+def test_a_stall_is_found_although_every_other_poll_fails(platform, rig):
+    platform.launch("a")
+    for turn in range(8):
+        platform.intercept = lambda r, turn=turn: Reply(429) if turn % 2 and r.run_id else None
+        rig.poll(every=15 * MINUTE)
+    assert rig.kinds == ["no_progress"]
+
+
+def test_a_run_that_fails_while_the_first_start_is_blind_is_reported(platform, rig):
+    platform.intercept = lambda request: Reply(503)
+    rig.poll()
+    platform.launch("a", status="failed", created_at=rig.clock.now() + 1)
+    platform.intercept = None
+    rig.poll()
+    assert rig.kinds == ["failed"]
+
+
+def test_one_blip_does_not_spoil_a_completions_figures(platform, rig):
+    run, blips = platform.launch("a", 91), [Reply(429)]
+    rig.poll()
+    record_evals(run, RISE)
+    run.status = "complete"
+    platform.intercept = lambda request: blips.pop() if blips and request.run_id else None
+    rig.poll(4)
+    assert rig.last_text.startswith("COMPLETE a: beat the baseline")
+
+
+def test_more_hung_runs_than_workers_delay_no_healthy_one(platform, rig, watcher):
+    hung = {platform.launch(f"hung-{n}", id=f"hung-{n}").id for n in range(10)}
+    record_evals(platform.launch("healthy"), RISE[:1])
+    platform.intercept = lambda r: r.run_id in hung and platform.closed.wait() and None
+    rig.daemon.status.poll()
+    rig.daemon.progress.step()
+    assert watcher("status", "healthy", "--json").json["latest_step"] == 0

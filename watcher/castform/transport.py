@@ -6,7 +6,8 @@ import math
 import threading
 import time
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
 from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import urlsplit
@@ -31,7 +32,11 @@ from watcher.times import HOUR
 TIMEOUT = 30.0
 _LONGEST_SILENCE = 15.0
 _LONGEST_RETRY_AFTER = HOUR
+_LARGE_REPLY = 8 * 10**6
+_INFLATED_PIECE = 2**20
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+
+_request = threading.local()  # the deadline of this thread's request
 
 
 class RateLimit:
@@ -72,6 +77,7 @@ class Transport:
         self._rate_limit = RateLimit(requests_per_second)
         self._clients: dict[bool, httpx.Client] = {}
         self._lock = threading.Lock()
+        self._reading_large_reply = threading.Lock()
 
     def close(self) -> None:
         for client in self._clients.values():
@@ -92,7 +98,7 @@ class Transport:
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         try:
             self._rate_limit.wait(deadline)
-            deadline = deadline or time.monotonic() + TIMEOUT
+            _request.deadline = deadline = deadline or time.monotonic() + TIMEOUT
             timeout = max(deadline - time.monotonic(), 0.001)
             with self._client_for(host).stream(
                 method,
@@ -100,6 +106,7 @@ class Transport:
                 params=params,
                 json=payload,
                 headers=headers,
+                extensions={"trace": _hold_reads_to_the_deadline},
                 timeout=min(timeout, _LONGEST_SILENCE) if method == "GET" else timeout,
             ) as response:
                 body = self._read(response, deadline)
@@ -120,26 +127,55 @@ class Transport:
             return self._clients[local]
 
     def _read(self, response: httpx.Response, deadline: float) -> bytes:
-        """httpx times each read, not the reply, and would inflate gzip without limit."""
-        limit = self._max_reply_size
-        compressed = response.headers.get("content-encoding", "").lower() in ("gzip", "deflate")
-        inflater = zlib.decompressobj(_GZIP_OR_ZLIB) if compressed else None
+        limit, size, chunks = self._max_reply_size, 0, []
         declared = response.headers.get("content-length", "")
-        size, chunks = 0, []
         if not (declared.isdecimal() and int(declared) > limit):
-            for raw in response.iter_raw():
-                try:
-                    chunks.append(inflater.decompress(raw, limit - size + 1) if inflater else raw)
-                except zlib.error:
-                    raise BadReply("the reply's compression is damaged") from None
-                if (size := size + len(chunks[-1])) > limit:
-                    break
-                if time.monotonic() > deadline:
-                    raise TimeoutError
-            else:
-                return b"".join(chunks)
-        chunks.clear()  # the error's traceback would keep them alive
+            with ExitStack() as held:
+                for chunk in _inflated(response):
+                    chunks.append(chunk)
+                    size += len(chunk)
+                    if size > limit:
+                        break
+                    # One large reply at a time, or each worker could hold a limit's worth.
+                    if size - len(chunk) <= _LARGE_REPLY < size:
+                        patience = max(0, deadline - time.monotonic())
+                        if not self._reading_large_reply.acquire(timeout=patience):
+                            raise TimeoutError
+                        held.callback(self._reading_large_reply.release)
+                else:
+                    return b"".join(chunks)
+                chunks.clear()  # the error's traceback would keep them alive
         raise BadReply(f"the reply is over {limit / 1e6:g} MB (poll.max_reply_size)")
+
+
+def _inflated(response: httpx.Response) -> Iterator[bytes]:
+    """A piece at a time, whereas httpx would inflate without limit."""
+    if response.headers.get("content-encoding", "").lower() not in ("gzip", "deflate"):
+        yield from response.iter_raw()
+        return
+    inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
+    try:
+        for raw in response.iter_raw():
+            while chunk := inflater.decompress(raw, _INFLATED_PIECE):
+                yield chunk
+                raw = inflater.unconsumed_tail
+    except zlib.error:
+        raise BadReply("the reply's compression is damaged") from None
+
+
+def _hold_reads_to_the_deadline(event: str, info: Mapping[str, Any]) -> None:
+    """httpx times each read, not the reply, so dripping headers or bodies would never time out."""
+    if not event.endswith(("connect_tcp.complete", "start_tls.complete")):
+        return
+    stream = info["return_value"]
+    read = stream.read
+
+    def read_in_time(max_bytes: int, timeout: float | None = None) -> Any:
+        if (left := _request.deadline - time.monotonic()) <= 0:
+            raise TimeoutError
+        return read(max_bytes, min(left, timeout or left))
+
+    stream.read = read_in_time
 
 
 def is_loopback(host: str) -> bool:

@@ -42,10 +42,9 @@ def send_now(
 
     def attempt(channel: Channel) -> str | None:
         try:
-            channel.send(message)
+            return channel.send(message)
         except SendFailed as error:
             return str(error)
-        return None
 
     with ThreadPoolExecutor(len(channels)) as pool:
         errors = list(pool.map(attempt, channels))

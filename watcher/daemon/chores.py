@@ -92,9 +92,8 @@ class Chores:
                 continue
             run = db.runs.with_keys([condition.run_key])[condition.run_key]
             # Only what a fresh poll bears out; after a night's suspend it may be long over.
-            if run.unreadable_for is None and not run.is_stale(
-                now, context.settings.poll.stale_after
-            ):
+            is_readable = run.status == "active" and run.unreadable_for is None
+            if is_readable and not run.is_stale(now, context.settings.poll.stale_after):
                 announcer.repeat(condition, run)
 
     def _send_digest(

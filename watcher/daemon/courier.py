@@ -12,6 +12,7 @@ from watcher.analysis.metrics import train_series
 from watcher.daemon.context import Context
 from watcher.daemon.health import failing_condition
 from watcher.model import (
+    ENDED,
     Alert,
     Cleared,
     Condition,
@@ -22,7 +23,7 @@ from watcher.model import (
     Notice,
     Severity,
 )
-from watcher.notify.channels import Channel, SendFailed
+from watcher.notify.channels import Channel, SendFailed, blames_the_text
 from watcher.notify.charts import run_chart
 from watcher.notify.messages import Composer
 from watcher.store import Transaction
@@ -34,6 +35,7 @@ log = logging.getLogger(__name__)
 _FIRST_RETRY, _LONGEST_RETRY = 2.0, 15 * MINUTE
 EXPIRES_AFTER = 72 * HOUR
 _MOST_IN_A_MESSAGE = 50
+_NEVER_WAIT = {*ENDED, Kind.AUTO_STOP}
 _CHARTED = (Kind.EVAL_PEAK, Kind.EVAL_DECLINE, Kind.COMPLETE)
 
 
@@ -45,6 +47,7 @@ class Courier:
         self.has_pending = True
         self._unmarked: tuple[list[Delivery], str | None] | None = None
         self._next_send = 0.0
+        self._sent_at: dict[Kind, float] = {}
 
     def deliver_all(self) -> None:
         """Bounded, because on a slow, dead channel some retry is always due."""
@@ -63,13 +66,17 @@ class Courier:
         if not claimed:
             return False
         alerts = [delivery.alert for delivery in claimed]
+        attempt = claimed[0]
+        if attempt.attempts % 2 == 0 and blames_the_text(attempt.last_error):
+            alerts = list(map(_bare, alerts))
         message = self._composer.compose(alerts, self._context.clock.now())
         # Every other try goes without, in case it is the chart that the channel refuses.
-        if len(alerts) == 1 and alerts[0].notice.kind in _CHARTED and claimed[0].attempts % 2:
+        if len(alerts) == 1 and alerts[0].notice.kind in _CHARTED and attempt.attempts % 2:
             message = replace(message, chart=self._chart(alerts[0]))
         try:
-            self.channel.send(message)
-            self._unmarked = claimed, None
+            caveat = self.channel.send(message)
+            self._unmarked = [replace(delivery, last_error=caveat) for delivery in claimed], None
+            self._sent_at[attempt.alert.notice.kind] = self._context.clock.now()
         except SendFailed as error:
             log.warning("Cannot send to %s: %s", self.channel.name, error)
             self._unmarked = claimed, str(error)
@@ -99,11 +106,23 @@ class Courier:
             return (
                 (is_quiet and alert.severity is not Severity.CRITICAL)
                 or any(mute.holds(alert) for mute in mutes)
+                or self._awaits_company(alert, now)
                 or alert.follows in waiting  # a recovery must not overtake its alert
             )
 
         messages = _grouped([delivery for delivery in pending if not is_held(delivery.alert)])
         return next((rows for rows in messages if any(row.is_due(now) for row in rows)), [])
+
+    def _awaits_company(self, alert: Alert, now: float) -> bool:
+        """Polls are spread over an interval, so trouble that many runs share is found run by run.
+
+        The first is told at once, and those found in the same sweep follow in one message.
+        """
+        kind = alert.notice.kind
+        if alert.run_key is None or kind in _NEVER_WAIT or kind not in self._sent_at:
+            return False
+        sweep = min(self._context.settings.poll.progress_every, MINUTE)
+        return self._sent_at[kind] < alert.at <= now < self._sent_at[kind] + sweep
 
     def _mark(self) -> None:
         if self._unmarked is None:
@@ -155,6 +174,12 @@ def _grouped(deliveries: Sequence[Delivery]) -> list[list[Delivery]]:
         messages[at].append(delivery)
         latest_of_run[run_key] = at
     return messages
+
+
+def _bare(alert: Alert) -> Alert:
+    """Without the log lines, which are what a content filter or a size limit would object to."""
+    lines = ("This channel refused the whole text; `watcher alerts` has it.",)
+    return replace(alert, notice=replace(alert.notice, lines=lines))
 
 
 def _attempted(delivery: Delivery, now: float) -> Delivery:

@@ -57,7 +57,7 @@ class Evidence:
         for seen in news:
             run = runs[seen.run_key].told(seen.info) if seen.info else None
             # A completion is announced by the progress lane, once its last scalars are in.
-            if run and run.ended and run.status not in ("complete", run.announced_status):
+            if run and run.owes_an_ending and run.status != "complete":
                 ended.append((seen, replace(run, listed=True, stop_in=None)))
             else:
                 plain.append(seen)

@@ -1,5 +1,6 @@
 """The first stage of a poll: network only, and no failure escapes."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -10,6 +11,8 @@ from watcher.config import Rules
 from watcher.model import ExternalEval, LogEntry, Run, RunInfo
 
 LOGS_TIMEOUT = 4.0
+_FINAL_TIMEOUT = 8.0
+_BLIP, _LONGEST_BLIP = 0.5, 3.0
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,17 @@ def progress(client: Client, run: Run, rules: Rules) -> Fetched:
         partial = Progress(details, scalars=scalars.history or None, trouble=str(failure))
         return Fetched(partial, info, failure.retry_after)
     return Fetched(Progress(details, scalars.digest, scalars.history), info)
+
+
+def final_progress(client: Client, run: Run, rules: Rules) -> Fetched:
+    """An ending's alert waits on this, so it is brief; but one blip should not spoil it."""
+    client = client.within(_FINAL_TIMEOUT)
+    fetched = progress(client, run, rules)
+    pause = fetched.retry_after or _BLIP
+    if fetched.progress.trouble is None or pause > _LONGEST_BLIP:
+        return fetched
+    time.sleep(pause)
+    return progress(client, run, rules)
 
 
 def description(client: Client, run: Run) -> RunInfo | None:

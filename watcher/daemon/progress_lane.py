@@ -2,50 +2,54 @@
 
 import logging
 import time
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from dataclasses import dataclass, replace
+from functools import partial
 
-from watcher.analysis.lifecycle import Observation
+from watcher.analysis.lifecycle import Observation, Progress
 from watcher.analysis.lifecycle.evaluate import SETTLE_LIMIT
 from watcher.daemon import fetch
 from watcher.daemon.context import Context
 from watcher.daemon.record import record
 from watcher.daemon.status_lane import StatusLane
+from watcher.daemon.workers import Workers
 from watcher.model import ENDED, Run
 from watcher.store.runs import RunHead
 
 log = logging.getLogger(__name__)
 
-_WORKERS, _WORKERS_FOR_TROUBLE = 8, 2
 _TICKS_PER_SWEEP, _SHORTEST_TICK, _LONGEST_TICK = 10, 0.25, 5.0
 _ENDED_RUN_INTERVALS = 10
-_ENDING_TIMEOUT = 10.0
+_SLOW_FAILURE = 5.0
 _GOLDEN = 0.6180339887  # multiples of it fall evenly in [0, 1), however many there are
 
 
 @dataclass
 class _Turn:
+    """What the lane remembers of a run between polls. Times are by the steady clock."""
+
+    status: str = ""
     due: float = 0.0
     taken: float | None = None
-    busy: bool = False
-    status: str = ""
+    poll: Future[Observation | None] | None = None
+    hung: bool = False
+    trouble: str | None = None
+    not_before: float = 0.0  # as Retry-After asked
 
 
 class ProgressLane:
     def __init__(self, context: Context, status: StatusLane) -> None:
         self._context, self._status = context, status
-        self._pool = ThreadPoolExecutor(_WORKERS, "progress")
-        # Runs that failed last time queue apart, so that hung ones cannot take every worker.
-        self._pool_for_trouble = ThreadPoolExecutor(_WORKERS_FOR_TROUBLE, "trouble")
+        self._workers = Workers()
         self._turns: dict[int, _Turn] = {}
-        self._in_flight: dict[Future[Observation | None], _Turn] = {}
         self.last_result_at = time.monotonic()
         every = context.settings.poll.progress_every
         self.tick = min(max(every / _TICKS_PER_SWEEP, _SHORTEST_TICK), _LONGEST_TICK)
 
     def step(self) -> None:
         """Starts the polls that are due, and saves those that finish soon."""
-        self._start(only_due=True)
+        if self._status.is_current and not self._status.platform_is_down:
+            self._start(only_due=True)
         self._collect(timeout=0.8 * self.tick)
 
     def sweep(self) -> None:
@@ -54,26 +58,30 @@ class ProgressLane:
         self._collect(timeout=None)
 
     def _start(self, only_due: bool) -> None:
-        if not self._status.allows_progress:
-            return
         context = self._context
         now = context.clock.steady()
         due = []
         with context.store.reading() as db:
             for head in db.runs.heads_to_poll(context.source):
                 turn = self._turns.setdefault(head.key, _Turn())
-                is_due = turn.due <= now or turn.status != head.status or not only_due
-                if is_due and not turn.busy and self._needs(head):
+                has_news = turn.status != head.status
+                if has_news and turn.poll and turn.poll.cancel():  # it was still in a queue
+                    turn.poll = None
+                is_due = has_news or turn.due <= now or not only_due
+                if is_due and turn.poll is None and self._has_more_to_tell(head):
                     turn.status = head.status
                     turn.due = _next_turn(now, self._interval(head), head.key)
                     due.append(head.key)
             runs = db.runs.with_keys(due) if due else {}
         for run in runs.values():
-            self._turns[run.key].busy = True
-            pool = self._pool if run.unreadable_for is None else self._pool_for_trouble
-            self._in_flight[pool.submit(self._poll, run)] = self._turns[run.key]
+            turn, job = self._turns[run.key], partial(self._poll, run)
+            if run.owes_an_ending:
+                turn.poll = self._workers.urgent.submit(job)
+            else:
+                turn.poll = (self._workers.slow if turn.hung else self._workers).submit(job)
 
-    def _needs(self, head: RunHead) -> bool:
+    def _has_more_to_tell(self, head: RunHead) -> bool:
+        """Than the list does."""
         return head.status != "pending" or not head.listed or self._status.list_is_broken
 
     def _interval(self, head: RunHead) -> float:
@@ -94,27 +102,19 @@ class ProgressLane:
 
     def _observe(self, run: Run) -> Observation | None:
         context, turn = self._context, self._turns[run.key]
-        # News of an ending waits on this fetch, which therefore must not hang for long.
-        is_owed = run.ended and run.status != run.announced_status
-        client = context.client.within(_ENDING_TIMEOUT) if is_owed else context.client
-        if not self._status.allows_progress:
+        if self._status.platform_is_down:
             return None
-        asked = replace(run, listed=False) if self._status.list_is_broken else run
-        fetched = fetch.progress(client, asked, context.settings.rules)
+        fetched = self._fetch(run, turn)
         progress, info = fetched.progress, fetched.info
-        if progress.trouble:
-            if run.unreadable_for is None:
-                log.warning("Cannot read %s: %s", run.label, progress.trouble)
-            turn.due = max(turn.due, context.clock.steady() + (fetched.retry_after or 0))
-            if self._status.error and not info:
-                return None  # one alert for the platform, not one for each run
-        elif info is None and run.total_steps is None and progress.scalars is not None:
-            info = fetch.description(client, run)
+        if progress.trouble and self._status.error and not info:
+            return None  # one alert for the platform, not one for each run
+        if info is None and run.total_steps is None and progress.scalars is not None:
+            info = fetch.description(context.client, run)
 
         told = run.told(info) if info else run
         logs = external = None
-        if told.ended and told.status != run.announced_status:
-            hurried = client.within(fetch.LOGS_TIMEOUT)
+        if told.owes_an_ending:
+            hurried = context.client.within(fetch.LOGS_TIMEOUT)
             logs, external = fetch.last_words(hurried, told), fetch.external_evals(hurried, told)
         now = context.clock.steady()
         elapsed, turn.taken = (None if turn.taken is None else now - turn.taken), now
@@ -128,20 +128,32 @@ class ProgressLane:
             based_on=run.status,
         )
 
+    def _fetch(self, run: Run, turn: _Turn) -> fetch.Fetched:
+        context = self._context
+        started = context.clock.steady()
+        if started < turn.not_before:  # waiting is being blind too, and counts towards the alert
+            return fetch.Fetched(Progress(trouble=turn.trouble))
+        asked = replace(run, listed=False) if self._status.list_is_broken else run
+        fetcher = fetch.final_progress if run.owes_an_ending else fetch.progress
+        fetched = fetcher(context.client, asked, context.settings.rules)
+        trouble, now = fetched.progress.trouble, context.clock.steady()
+        if trouble and not turn.trouble:
+            log.warning("Cannot read %s: %s", run.label, trouble)
+        turn.trouble, turn.not_before = trouble, now + (fetched.retry_after or 0)
+        turn.hung = trouble is not None and now - started > _SLOW_FAILURE
+        return fetched
+
     def _collect(self, timeout: float | None) -> None:
         """Polls that found nothing new are most polls, and share one transaction."""
-        finished = {
-            future: self._in_flight.pop(future) for future in wait(self._in_flight, timeout).done
-        }
-        if finished or not self._in_flight:
+        in_flight = {turn.poll: turn for turn in self._turns.values() if turn.poll}
+        finished = wait(in_flight, timeout).done
+        if finished or not in_flight:
             self.last_result_at = time.monotonic()
-        errors = [error for future in finished if (error := future.exception())]
-        try:
-            results = (future.result() for future in finished if not future.exception())
-            record(self._context, [seen for seen in results if seen])
-        finally:
-            for turn in finished.values():
-                turn.busy = False
+        for poll in finished:
+            in_flight[poll].poll = None
+        errors = [error for poll in finished if (error := poll.exception())]
+        results = (poll.result() for poll in finished if not poll.exception())
+        record(self._context, [seen for seen in results if seen])
         if errors:
             raise errors[0]
 

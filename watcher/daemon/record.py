@@ -15,7 +15,8 @@ log = logging.getLogger(__name__)
 def record(context: Context, observations: Sequence[Observation]) -> None:
     if not observations:
         return
-    to_stop = []
+    to_stop, faults = [], []
+    settings = context.settings
     with context.announcing() as (db, announcer):
         # Read again under the write lock: a command or the other lane may have changed them.
         keys = {seen.run_key for seen in observations}
@@ -30,7 +31,11 @@ def record(context: Context, observations: Sequence[Observation]) -> None:
             changed = bool(reply and db.scalars.merge(before.key, reply))
             history = cache(partial(db.scalars.history, before.key, reply))
             conditions = {name: found.condition for name, found in opened[before.key].items()}
-            run, findings = evaluate(before, seen, changed, history, conditions, context.settings)
+            try:
+                run, findings = evaluate(before, seen, changed, history, conditions, settings)
+            except Exception as fault:  # a bug that one run trips must not cost the others' news
+                faults.append(fault)
+                continue
             announcer.about_run(run, findings, opened[run.key])
             runs[run.key] = run
             if run.auto_stop is AutoStop.REQUESTED and before.auto_stop is not AutoStop.REQUESTED:
@@ -38,6 +43,8 @@ def record(context: Context, observations: Sequence[Observation]) -> None:
         db.runs.save(*runs.values())
     for run in to_stop:
         _stop(context, run)
+    if faults:
+        raise faults[0]
 
 
 def _stop(context: Context, run: Run) -> None:

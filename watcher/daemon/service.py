@@ -14,7 +14,7 @@ from apscheduler.triggers.interval import IntervalTrigger
 from watcher.castform.client import Client
 from watcher.config import Settings
 from watcher.daemon import systemd
-from watcher.daemon.context import Clock, Context
+from watcher.daemon.context import Context
 from watcher.daemon.courier import Courier
 from watcher.daemon.daemon import Daemon
 from watcher.daemon.storage_alarm import StorageAlarm
@@ -52,7 +52,7 @@ class Service:
     ) -> None:
         self._settings, self._client = settings, client
         self._channels, self._composer = channels, composer
-        self._alarm = StorageAlarm(settings, channels, composer, Clock())
+        self._alarm = StorageAlarm(settings, channels, composer)
         self._loops: list[Loop] = []
         self._stopping = False
         # Both it and each trigger are given UTC, because some values of TZ crash APScheduler.

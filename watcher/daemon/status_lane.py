@@ -3,8 +3,9 @@
 import logging
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 
-from watcher.analysis.lifecycle import Observation
+from watcher.analysis.lifecycle import Observation, Progress
 from watcher.analysis.sight import after_failure, after_success
 from watcher.castform.errors import AuthFailed, BadReply, Forbidden, NotFound, PlatformError
 from watcher.castform.transport import TIMEOUT
@@ -28,16 +29,20 @@ class StatusLane:
         self._failures = 0
         self._not_before = 0.0
         self._polled_at = -math.inf
+        self._listed_at: float | None = None
 
     @property
-    def allows_progress(self) -> bool:
-        """Not on stale statuses, as after a suspend, nor while the platform is down."""
+    def is_current(self) -> bool:
+        """False at start-up and after a suspend, when stored statuses cannot be trusted."""
         age = self._context.clock.steady() - self._polled_at
-        if age > 2 * self._context.settings.poll.status_every + TIMEOUT:
-            return False
+        return age <= 2 * self._context.settings.poll.status_every + TIMEOUT
+
+    @property
+    def platform_is_down(self) -> bool:
+        """Then asking about single runs would only add load."""
         if self.error is None or self.list_is_broken:
-            return True
-        return self._failures == 1 and self.error.retry_after is None
+            return False
+        return self._failures > 1 or self.error.retry_after is not None
 
     @property
     def list_is_broken(self) -> bool:
@@ -45,8 +50,10 @@ class StatusLane:
         return isinstance(self.error, BadReply | NotFound)
 
     def poll(self) -> None:
-        self._poll()
-        self._polled_at = self._context.clock.steady()
+        try:
+            self._poll()
+        finally:
+            self._polled_at = self._context.clock.steady()
 
     def _poll(self) -> None:
         context = self._context
@@ -78,8 +85,8 @@ class StatusLane:
         rejected = isinstance(error, AuthFailed | Forbidden)
         with context.announcing() as (db, announcer):
             sight = db.facts.get(Sight, context.source)
-            now, rules = context.clock.now(), context.settings.rules
-            sight, findings = after_failure(sight, now, str(error), rejected, rules)
+            now = context.clock.now()
+            sight, findings = after_failure(sight, now, str(error), rejected, context.settings)
             db.facts.put(sight, context.source)
             announcer.about_watcher(findings)
 
@@ -88,7 +95,9 @@ class StatusLane:
     ) -> tuple[list[Observation], dict[int, Run]]:
         """Returns what the list says that is new, and the runs that it is about."""
         context = self._context
-        now = context.clock.now()
+        now, steady = context.clock.now(), context.clock.steady()
+        elapsed = None if self._listed_at is None else steady - self._listed_at
+        self._listed_at = steady
         with context.announcing() as (db, announcer):
             sight = db.facts.get(Sight, context.source)
             sight, findings = after_success(sight, now, context.settings)
@@ -102,7 +111,13 @@ class StatusLane:
                     news.append(Observation(head.key, now, info, listed=info is not None))
             if context.settings.poll.discover:
                 news += self._discover(db, listing.values(), sight, now)
-            return news, db.runs.with_keys([seen.run_key for seen in news])
+            runs = db.runs.with_keys([seen.run_key for seen in news])
+        # A pending run's status is all there is to know, so for it this is a whole poll.
+        waiting = Progress(elapsed=elapsed)
+        return [
+            replace(seen, progress=waiting) if seen.info and seen.info.status == "pending" else seen
+            for seen in news
+        ], runs
 
     def _discover(
         self, db: Transaction, unknown: Iterable[RunInfo], sight: Sight, now: float

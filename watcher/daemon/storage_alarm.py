@@ -2,11 +2,11 @@
 
 import logging
 import threading
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 
 from watcher.config import Settings
-from watcher.daemon.context import Clock
 from watcher.errors import StorageError
 from watcher.model import Severity
 from watcher.notify.channels import Channel, SendFailed
@@ -20,10 +20,8 @@ _RETRY_EVERY = 30.0
 
 
 class StorageAlarm:
-    def __init__(
-        self, settings: Settings, channels: Sequence[Channel], composer: Composer, clock: Clock
-    ) -> None:
-        self._channels, self._composer, self._clock = channels, composer, clock
+    def __init__(self, settings: Settings, channels: Sequence[Channel], composer: Composer) -> None:
+        self._channels, self._composer = channels, composer
         self._patience = min(settings.rules.blind_after, _LONGEST_SILENCE)
         # A full disk still takes small writes, so only a stretch without failures is a recovery.
         self._calm = settings.poll.stale_after + 3 * BUSY_TIMEOUT
@@ -34,21 +32,20 @@ class StorageAlarm:
 
     @property
     def is_failing(self) -> bool:
-        return self._error is not None and self._clock.steady() - self._last_at < self._calm
+        return self._error is not None and time.monotonic() - self._last_at < self._calm
 
     def note(self, error: StorageError) -> None:
-        now = self._clock.steady()
+        now = time.monotonic()
         if not self.is_failing:
             log.error("%s", error)
             self._first_at = now
         self._error, self._last_at = str(error), now
 
-    def step(self) -> list[threading.Thread]:
-        """Tells each channel what it has not been told. Returns the sends that it started."""
-        now, failing = self._clock.steady(), self.is_failing
+    def step(self) -> None:
+        """Tells each channel what it has not been told."""
+        now, failing = time.monotonic(), self.is_failing
         if failing and self._last_at - self._first_at < self._patience:
-            return []
-        started = []
+            return
         for channel in self._channels:
             if (channel.name in self._warned) == failing:
                 continue
@@ -58,22 +55,23 @@ class StorageAlarm:
             thread = threading.Thread(target=self._tell, args=(channel, failing), daemon=True)
             self._sending[channel.name] = thread, now
             thread.start()
-            started.append(thread)
-        return started
 
     def _tell(self, channel: Channel, failing: bool) -> None:
-        title, lines = "RECOVERED: the watcher's database works again", ["Watching has resumed."]
-        if failing:
-            title = "WATCHER CANNOT SAVE: alerts are on hold"
-            lines = [
-                str(self._error),
-                "Nothing stored is lost. Mend that, and it resumes by itself.",
-            ]
-        message = self._composer.direct(title, lines, self._clock.now())
-        try:
-            channel.send(replace(message, severity=Severity.CRITICAL, is_good_news=not failing))
-        except SendFailed as error:
-            log.warning("Cannot send to %s: %s", channel.name, error)
-            return
-        (self._warned.add if failing else self._warned.discard)(channel.name)
-        del self._sending[channel.name]
+        if tell_of_storage(channel, self._composer, self._error if failing else None):
+            (self._warned.add if failing else self._warned.discard)(channel.name)
+            del self._sending[channel.name]
+
+
+def tell_of_storage(channel: Channel, composer: Composer, error: str | None) -> bool:
+    """A warning, or without an error its recovery. Says whether the channel took it."""
+    title, lines = "RECOVERED: the watcher's database works again", ["Watching has resumed."]
+    if error:
+        title = "WATCHER CANNOT SAVE: alerts are on hold"
+        lines = [error, "Nothing stored is lost. Mend that, and it resumes by itself."]
+    message = composer.direct(title, lines, time.time())
+    try:
+        channel.send(replace(message, severity=Severity.CRITICAL, is_good_news=not error))
+    except SendFailed as failure:
+        log.warning("Cannot send to %s: %s", channel.name, failure)
+        return False
+    return True

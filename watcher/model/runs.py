@@ -50,7 +50,8 @@ class ExternalEval:
 class Pace:
     """The stall clock, and how fast the run has been going."""
 
-    quiet_for: float = 0.0
+    quiet_for: float = 0.0  # for a pending run, the time that it has waited
+    was_overdue: bool = False  # at a good poll
     moves: int = 0
     longest_gaps: tuple[float, float] = (0.0, 0.0)  # in the previous block of moves, and this one
     timed_seconds: float = 0.0
@@ -145,6 +146,10 @@ class Run:
     @property
     def ended(self) -> bool:
         return self.status in ENDED
+
+    @property
+    def owes_an_ending(self) -> bool:
+        return self.ended and self.status != self.announced_status
 
     @property
     def last_step(self) -> int | None:

@@ -7,6 +7,7 @@ import shutil
 import sys
 import textwrap
 import threading
+from concurrent.futures import Future
 from functools import cache
 from typing import Any
 
@@ -23,6 +24,7 @@ from watcher.notify.messages import Message
 from watcher.text import one_line, printable
 
 SEND_TIMEOUT = 60.0
+_READ_TIMEOUT = 15.0
 _CHART_NAME = "chart.png"
 _SLACK_MENTION = re.compile(
     r"<?[@!]?(?:([UW][A-Z0-9]{2,})|(S[A-Z0-9]{2,})|((?i:channel|here|everyone)))>?"
@@ -60,25 +62,30 @@ class Channel:
     def takes_charts(self) -> bool:
         return bool(self._plugin().attachment_support)
 
-    def send(self, message: Message, timeout: float = SEND_TIMEOUT) -> None:
-        """Raises SendFailed. After a timeout the message may have arrived all the same."""
-        failures: list[str] = []
+    def send(self, message: Message, timeout: float = SEND_TIMEOUT) -> str | None:
+        """Raises SendFailed. After a timeout the message may have arrived all the same.
+
+        Returns what went wrong if only part arrived, such as for one recipient of two, or the text
+        without its chart. That is no failure, because a retry would repeat the part that did.
+        """
+        outcome: Future[str | None] = Future()
 
         def attempt() -> None:
             try:
-                self._send(message)
+                outcome.set_result(self._send(message))
+            except SendFailed as error:
+                outcome.set_exception(error)
             except Exception as error:  # whatever a plugin raises may quote the URL
-                known = isinstance(error, SendFailed)
-                failures.append(str(error) if known else f"{type(error).__name__} while sending")
+                outcome.set_exception(SendFailed(f"{type(error).__name__} while sending"))
 
         # apprise's timeouts are per read, so a dripping server would hold us for ever.
-        thread = threading.Thread(target=attempt, daemon=True, name=f"send to {self.name}")
-        thread.start()
-        thread.join(timeout)
-        if thread.is_alive() or failures:
-            raise SendFailed(failures[0] if failures else f"no answer within {timeout:g} s")
+        threading.Thread(target=attempt, daemon=True, name=f"send to {self.name}").start()
+        try:
+            return outcome.result(timeout)
+        except TimeoutError:
+            raise SendFailed(f"no answer within {timeout:g} s") from None
 
-    def _send(self, message: Message) -> None:
+    def _send(self, message: Message) -> str | None:
         plugin = self._plugin()
         plugin.overflow_mode = "split"
         title, body = message.title, message.body
@@ -86,19 +93,22 @@ class Channel:
             title, body = (_LOOKS_LIKE_MENTION.sub("\N{WORD JOINER}", t) for t in (title, body))
         if message.is_urgent and self.settings.mention:
             body = f"{' '.join(self.settings.mention)}\n{body}"
-        _notify(plugin, message, title, body, "text")
+        return _notify(plugin, message, title, body, "text")
 
     def _plugin(self) -> Any:
-        return _instantiate(self._url)
+        plugin = _instantiate(self._url)
+        if "rto=" not in self._url:  # apprise's 4 s would have a slow server's message sent again
+            plugin.socket_read_timeout = _READ_TIMEOUT
+        return plugin
 
 
 class Mail(Channel):
-    def _send(self, message: Message) -> None:
+    def _send(self, message: Message) -> str | None:
         plugin = self._plugin()
         plugin.inline = True
         color = _COLORS[_type_of(message)]
         page = _mail_template().render(message=message, color=color, chart_name=_CHART_NAME)
-        _notify(plugin, message, message.title, page, "html")
+        return _notify(plugin, message, message.title, page, "html")
 
 
 class Slack(Channel):
@@ -112,7 +122,7 @@ class Slack(Channel):
     def takes_charts(self) -> bool:
         return bool(self._plugin().mode == "bot")  # webhooks drop attachments
 
-    def _send(self, message: Message) -> None:
+    def _send(self, message: Message) -> str | None:
         plugin = self._plugin()
         plugin.include_image = plugin.include_footer = False
         plugin.overflow_mode = "truncate"
@@ -120,36 +130,29 @@ class Slack(Channel):
         # We escape the title ourselves: apprise escapes wanted mentions too, and on
         # workflow URLs it escapes no title at all.
         headline = f"{mentions} {html.escape(message.title, quote=False)}".strip()
-        post, accepted = plugin._send, []
+        post = plugin._send
 
         def post_with_headline(url: str, payload: dict[str, Any], **options: Any) -> Any:
-            is_message = "attachments" in payload or "text" in payload
             if "attachments" in payload:  # phones show top-level text in their previews
                 payload = payload | {"text": headline, "mrkdwn": bool(mentions)}
-            elif is_message:
+            elif "text" in payload:
                 payload = payload | {"text": f"{headline}\n{payload['text']}"}
-            reply = post(url, payload, **options)
-            if is_message:
-                accepted.append(bool(reply) or (reply is not False and plugin.mode != "bot"))
-            return reply
+            return post(url, payload, **options)
 
         plugin._send = post_with_headline
-        try:
-            _notify(plugin, message, "", message.body, "text")
-        except SendFailed:
-            if not (accepted and all(accepted)):  # otherwise only the chart's upload failed
-                raise
+        return _notify(plugin, message, "", message.body, "text")
 
 
 class Terminal(Channel):
     takes_charts = False
 
-    def _send(self, message: Message) -> None:
+    def _send(self, message: Message) -> str | None:
         title, body = printable(message.title), printable(message.body)
         if sys.stdout.isatty():
             title, body = f"\x1b[1m{_wrapped(title)}\x1b[0m", _wrapped(body)
         sys.stdout.write(f"{title}\n{body}\n\n")
         sys.stdout.flush()
+        return None
 
 
 def open_channel(settings: ChannelSettings) -> Channel:
@@ -179,7 +182,7 @@ def _instantiate(url: str) -> Any:
     return Apprise.instantiate(url, asset=asset)
 
 
-def _notify(plugin: Any, message: Message, title: str, body: str, body_format: str) -> None:
+def _notify(plugin: Any, message: Message, title: str, body: str, body_format: str) -> str | None:
     sender = Apprise(asset=plugin.asset)
     sender.add(plugin)
     chart = message.chart and AttachMemory(message.chart, name=_CHART_NAME, mimetype="image/png")
@@ -191,8 +194,17 @@ def _notify(plugin: Any, message: Message, title: str, body: str, body_format: s
         attach=chart or None,
         log_level=logging.DEBUG,
     ) as result:
-        if not result:
-            raise SendFailed(_explain(list(result.logs())))
+        if result:
+            return None
+        entries = list(result.logs())
+    if any(entry.level == "INFO" and entry.message.startswith("Sent ") for entry in entries):
+        return f"only part of it arrived: {_explain(entries)}"
+    raise SendFailed(_explain(entries))
+
+
+def blames_the_text(error: str | None) -> bool:
+    """Whether a failure's status says that the channel works, but not for this message."""
+    return bool(re.search(r"error=(400|413|422)|\(55[0-4]\)", error or ""))
 
 
 def _explain(entries: list[Any]) -> str:

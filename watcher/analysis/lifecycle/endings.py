@@ -43,7 +43,7 @@ VERDICT_WORDS: dict[str, str] = {
 
 
 def ended(run: Run, case: Case) -> tuple[Run, list[Finding]]:
-    if run.announced_status == run.status:
+    if not run.owes_an_ending:
         return run, []
     findings: list[Finding] = [
         Cleared(name, still_news=name not in _MOOT_AT_THE_END) for name in case.open
@@ -125,7 +125,7 @@ def _outcome(run: Run, case: Case) -> Notice:
             title += f", {number(summary.baseline.value)} → {number(summary.best.value)}"
             title += f" at step {summary.best.step}"
     else:
-        title = f"COMPLETE {run.label}{run.at_step}"
+        title = f"COMPLETE {run.label}{run.at_step if case.is_good_poll else ''}"
     return Notice(Kind(run.status), title, tuple(lines), next_step)
 
 

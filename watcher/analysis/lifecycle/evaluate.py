@@ -8,7 +8,7 @@ from watcher.analysis.detectors import detect
 from watcher.analysis.lifecycle import auto_stop, endings, liveness, stalls
 from watcher.analysis.lifecycle.observation import Case, Observation
 from watcher.config import Rules, Settings
-from watcher.model import Condition, Details, Finding, Glance, History, Run
+from watcher.model import Condition, Details, Finding, Glance, History, Pace, Run
 from watcher.text import sparkline
 from watcher.times import MINUTE
 
@@ -78,13 +78,12 @@ def _with_status(before: Run, seen: Observation) -> Run:
             unchanged_polls=0,
             scalars_digest=None,
             attempted_at=None,
-            pace=replace(run.pace, quiet_for=0.0),
+            pace=replace(run.pace, quiet_for=0.0, was_overdue=False),
         )
     elif run.status_since is None:
-        launched = run.created_at if run.status == "pending" else None
-        run = replace(run, status_since=min(launched or seen.at, seen.at))
-    if run.status == "pending" and seen.info:  # its status is all that there is to know
-        run = replace(run, polled_at=seen.at)
+        run = replace(run, status_since=seen.at)
+        if run.status == "pending" and run.created_at:
+            run = replace(run, pace=Pace(quiet_for=max(0.0, seen.at - run.created_at)))
     return run
 
 

@@ -47,7 +47,7 @@ def _status(run: Run, case: Case) -> Iterator[Finding]:
         title = f"{run.label}: {run.status} again, after an unknown status"
         yield Cleared(Kind.UNKNOWN_STATUS, recovery(title))
 
-    waited = case.seen.at - (run.status_since or case.seen.at)
+    waited = run.pace.quiet_for
     if run.status == "pending" and case.seen.info and waited >= case.rules.pending_after:
         title = f"STILL PENDING {run.label}: not started after {duration(waited)}"
         advice = "Check its status and its launch logs."

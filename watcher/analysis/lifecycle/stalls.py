@@ -30,9 +30,12 @@ def is_overdue(run: Run, rules: Rules) -> bool:
 def next_pace(run: Run, case: Case) -> Pace:
     pace, last_step = run.pace, case.before.latest_step
     if not case.moved:
-        return replace(pace, quiet_for=pace.quiet_for + case.elapsed)
+        quiet_for = pace.quiet_for + case.elapsed
+        is_late = case.is_good_poll and quiet_for >= limit(pace, case.rules)
+        return replace(pace, quiet_for=quiet_for, was_overdue=pace.was_overdue or is_late)
     if last_step is None or not case.elapsed or Kind.NO_PROGRESS in case.open:
-        return replace(pace, quiet_for=0.0)  # neither start-up nor a stall is the run's pace
+        # Neither start-up nor a stall is the run's pace.
+        return replace(pace, quiet_for=0.0, was_overdue=False)
     # After downtime the run may have moved many times, so that much of the gap is not known.
     gap = pace.quiet_for + min(case.elapsed, case.settings.poll.progress_every)
     earlier, recent = pace.longest_gaps
@@ -50,9 +53,10 @@ def next_pace(run: Run, case: Case) -> Pace:
 def findings(run: Run, case: Case) -> list[Finding]:
     if case.moved:
         return [Cleared(Kind.NO_PROGRESS, _moving_again(run, case))]
-    # Overdue at two good polls in a row, so that downtime alone never makes a stall.
-    confirmed = case.before.unreadable_for is None and is_overdue(case.before, case.rules)
-    if case.is_good_poll and confirmed and is_overdue(run, case.rules):
+    if run.status == "pending":
+        return [Cleared(Kind.NO_PROGRESS)]
+    # Overdue at two good polls, so that downtime alone never makes a stall.
+    if case.is_good_poll and case.before.pace.was_overdue and is_overdue(run, case.rules):
         return [Firing(_no_progress(run), Condition(Kind.NO_PROGRESS))]
     return []
 

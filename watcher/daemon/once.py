@@ -1,0 +1,47 @@
+"""One poll and delivery, for cron."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+from watcher.castform.client import Client
+from watcher.config import Settings
+from watcher.daemon.context import Context
+from watcher.daemon.daemon import Daemon
+from watcher.daemon.storage_alarm import tell_of_storage
+from watcher.errors import StorageUnavailable, WatcherError
+from watcher.notify.channels import Channel
+from watcher.notify.messages import Composer
+from watcher.store import Store
+
+
+def run_once(
+    settings: Settings, client: Client, channels: Sequence[Channel], composer: Composer
+) -> None:
+    # An empty file, which even a full disk has room for, keeps each run from warning again.
+    warned = settings.database.with_name(f"{settings.database.name}.warned")
+    try:
+        with Store(settings.database) as store:
+            store.verify()
+            daemon = Daemon(Context(settings, store, client), channels, composer)
+            daemon.once()
+            with store.reading() as db:
+                failing = sorted({d.channel for d in db.outbox.pending() if d.last_error})
+    except StorageUnavailable as error:
+        if (
+            not warned.exists()
+            or time.time() - warned.stat().st_mtime > settings.rules.repeat_every
+        ):
+            told = [tell_of_storage(channel, composer, str(error)) for channel in channels]
+            if any(told):
+                with suppress(OSError):
+                    warned.touch(mode=0o600)
+        raise
+    if warned.exists():
+        warned.unlink()
+        for channel in channels:
+            tell_of_storage(channel, composer, None)
+    if daemon.status.error:
+        raise WatcherError(f"Could not poll Castform: {daemon.status.error}.")
+    if failing:
+        raise WatcherError(f"Could not deliver to {', '.join(failing)}; the next run tries again.")
