@@ -24,9 +24,9 @@ def channel(url, **settings):
     return open_channel(ChannelSettings(name="c", url=url, **settings))
 
 
-def fail_with_hostile_text(platform, rig, url, **settings):
+def fail_with_hostile_text(platform, rig, url, name=HOSTILE, **settings):
     rig.restart(channels=[{"name": "c", "url": url} | settings])
-    run = platform.launch(HOSTILE)
+    run = platform.launch(name)
     rig.poll()
     run.log("error", HOSTILE)
     run.status = "failed"
@@ -73,7 +73,7 @@ def test_remote_text_is_inert_in_both_parts_of_a_mail(platform, rig, mailbox):
 
 
 def test_remote_text_is_inert_in_the_terminal(platform, rig, watcher, capsys):
-    fail_with_hostile_text(platform, rig, "terminal://")
+    fail_with_hostile_text(platform, rig, "terminal://", name=f"[bold]y[/bold] {HOSTILE}")
     [run_id], alert = platform.runs, capsys.readouterr().out
     commands = [["list"], ["alerts"], ["status", run_id], ["digest"]]
     for shown in [alert, *(watcher(*command).out for command in commands)]:

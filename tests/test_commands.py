@@ -47,11 +47,13 @@ def test_help_imports_none_of_the_heavy_libraries():
     assert not {"sqlalchemy", "httpx", "pydantic", "apprise"} & set(imports.stderr.split())
 
 
-def test_the_shell_completes_commands_and_their_options(watcher, monkeypatch):
+def test_the_shell_completes_commands_options_and_runs(run, watcher, monkeypatch):
+    watcher("add", run.id)
     monkeypatch.setenv("_WATCHER_COMPLETE", "complete_bash")
     for words, position, expected in (
         ("watcher dig", 1, "digest"),
         ("watcher add --se", 2, "--sensitivity"),
+        ("watcher report lr", 2, "lr3e-5"),
     ):
         monkeypatch.setenv("COMP_WORDS", words)
         monkeypatch.setenv("COMP_CWORD", str(position))
@@ -84,6 +86,14 @@ def test_a_runs_own_judging_overrides_the_config_and_adds_up(run, watcher, confi
     watcher("add", "lr3e-5", "--baseline", "0.5")
     facts = watcher("status", "0a1b", "--json").json
     assert (facts["baseline"]["value"], facts["best"]["value"]) == (0.5, min(FALL))
+    assert watcher("list", "--json").json[0]["best"] == facts["best"]
+    watcher("add", run.id, "--reset")
+    assert watcher("list", "--json").json[0]["best"]["value"] == max(RISE)
+
+
+def test_the_long_names_of_a_sweep_stay_distinct(platform, watcher):
+    watcher("add", *(platform.launch(f"{'long-' * 20}seed{n}").id for n in (1, 2)))
+    assert all(f"seed{n}" in watcher("list").out for n in (1, 2))
 
 
 def test_an_ambiguous_name_is_never_guessed(platform, watcher):

@@ -115,6 +115,16 @@ def test_a_missing_file_that_was_asked_for_is_a_mistake(watcher, args):
     assert "no.toml" in result.err
 
 
+@pytest.mark.parametrize(
+    "url", ["PASTE_HERE", "", "://", "json://", "json://[", "mailto://", "a\\nb"]
+)
+def test_what_is_no_url_at_all_is_a_mistake_too(configure, watcher, url):
+    configure(f'channels = [{{name = "c", url = "{url}"}}]')
+    result = watcher("test-notify")
+    assert result.code == 2
+    assert 'channel "c"' in result.err
+
+
 def test_variables_override_the_file_and_are_checked_too(configure, monkeypatch):
     configure('[poll]\nstatus_every = "5s"\nprogress_every = "9s"')
     monkeypatch.setenv("WATCHER_POLL__STATUS_EVERY", "2m")

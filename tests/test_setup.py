@@ -45,6 +45,12 @@ def test_init_overwrites_nothing_unasked(webhook, watcher):
     assert default_config_path().with_suffix(".toml.backup").read_text() == first
 
 
+def test_init_names_the_mail_setting_that_is_wrong(mailbox, watcher):
+    server = f"127.0.0.1:{mailbox.port}"
+    assert "not a mail address" in watcher("init", "--mail-to", "me", "--smtp-host", server).err
+    assert watcher("init", "--mail-to", "me@example.test", "--smtp-host", server).code == 0
+
+
 def test_init_writes_nothing_when_the_test_fails(webhook, watcher):
     webhook.status = 404
     assert watcher("init", "--url", webhook.url).code == 1
@@ -78,7 +84,7 @@ def test_the_service_is_installed_with_its_secrets_apart_and_uninstalled(
     assert managers.environment_file().stat().st_mode & 0o777 == 0o600
     assert watcher("service", "uninstall").code == 0
     assert systemctl()[-1] == "--user disable --now castform-watcher.service"
-    assert not unit.exists()
+    assert (unit.exists(), managers.environment_file().exists()) == (False, True)
 
 
 def test_the_launchd_agent_runs_its_command_with_the_carried_variables():

@@ -39,6 +39,14 @@ def clip(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1].rstrip() + "…"
 
 
+def clip_name(name: str, limit: int) -> str:
+    """In the middle, because the runs of a sweep differ at the end."""
+    if len(name) <= limit:
+        return name
+    head = (limit - 1) // 2
+    return f"{name[:head]}…{name[head + 1 - limit :]}"
+
+
 def read_text(path: Path) -> str:
     """A user's file as editors and shells save it: any common encoding, any line ends."""
     try:

@@ -221,5 +221,5 @@ def test_trouble_found_run_by_run_in_one_sweep_is_two_messages(platform, rig, we
     rig.poll()
     assert [title.split(":")[0] for title in webhook.titles] == [
         "NON-FINITE sweep-0",
-        "NON FINITE (4)",
+        "NON-FINITE (4)",
     ]

@@ -49,3 +49,10 @@ def test_events_with_unexpected_fields_are_still_shown(run, watcher):
 def test_log_text_is_inert_and_holds_no_secret(platform, run, watcher):
     run.log("error", f"[bold]\x1b]0;title\x07\x1b[2J[/nope] {platform.api_key}")
     assert "[bold][/nope] [hidden]" in watcher("logs", "run").out
+
+
+def test_lines_that_differ_only_in_an_id_fold(platform, watcher):
+    run = platform.launch("a")
+    for start in ("12345678", "9abcdef0", "abcdef01"):
+        run.log("warning", f"judge timeout for rollout {start}-1111-2222-3333-444455556666")
+    assert [entry["count"] for entry in watcher("logs", run.id, "--json").json["logs"]] == [3]

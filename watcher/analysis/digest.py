@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, datetime, time, timedelta, tzinfo
 
-from watcher.analysis.lifecycle.endings import VERDICT_WORDS
+from watcher.analysis.lifecycle.endings import VERDICT_WORDS, headline
 from watcher.config import Settings
 from watcher.model import BlindSpell, Kind, Notice, Run, Severity, Sight
 from watcher.text import number, plural
@@ -12,7 +12,7 @@ from watcher.times import clock_time, duration
 
 _MOST_RUNS = 40
 _MOST_SPELLS = 5
-_GROUPS = ("failed", "running with trouble", "finished", "running")
+_GROUPS = ("failed", "running with trouble", "cut short", "finished", "running")
 
 
 def last_due(at: time, now: float, zone: tzinfo | None) -> float:
@@ -67,18 +67,19 @@ def digest(
 def _worries(conditions: Collection[str]) -> list[str]:
     kinds = {name.partition(":")[0] for name in conditions}
     worrying = (kind for kind in Kind if kind in kinds and kind.severity is not Severity.INFO)
-    return [kind.replace("_", " ") for kind in worrying]
+    return [kind.replace("non_finite", "NaN or infinity").replace("_", " ") for kind in worrying]
 
 
 def _group(run: Run, worries: list[str]) -> str:
     if not run.ended:
         return "running with trouble" if worries else "running"
-    return "finished" if run.status in ("complete", "cancelled") else "failed"
+    if run.status not in ("complete", "cancelled"):
+        return "failed"
+    return "finished" if headline(run) == "COMPLETE" else "cut short"
 
 
 def _line(run: Run, worries: list[str], now: float, settings: Settings) -> str:
-    status = "running" if run.status == "active" else run.status.replace("_", " ")
-    line = f"{status.upper()} {run.label}{run.at_step}"
+    line = f"{headline(run)} {run.label}{run.at_step}"
     if run.polled_at and run.is_stale(now, settings.poll.stale_after):
         line += f", as of {duration(now - run.polled_at)} ago"
     elif run.seconds_left:

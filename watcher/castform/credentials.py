@@ -58,7 +58,7 @@ def _saved_login(profile: Profile, environ: Mapping[str, str], now: float) -> Cr
     path = path.expanduser()
     try:
         if path.stat().st_mode & 0o077:
-            raise AuthFailed(f"the saved login is ignored until you run: chmod 600 {path}")
+            raise AuthFailed(f"the saved login is ignored until you run `chmod 600 {path}`")
         saved = json.loads(decode(path.read_bytes()))
         login = saved["profiles"][profile.name]
         token, expires_at = login["session"]["access_token"], login["session"].get("expires_at")

@@ -18,7 +18,7 @@ from watcher.times import clock_time, duration, iso, parse_duration
 _STYLES = {Severity.INFO: "bold", Severity.WARNING: "bold yellow", Severity.CRITICAL: "bold red"}
 _LARGEST_ID = 2**63 - 1
 
-OptionalRun = Annotated[str | None, typer.Argument(metavar="[RUN]", help="Default: every run.")]
+OptionalRun = Annotated[str | None, typer.Argument(metavar="RUN", help="Default: every run.")]
 KindOption = Annotated[
     str | None, typer.Option("--kind", metavar="KIND", help="Such as eval_peak. Default: all.")
 ]

@@ -16,7 +16,7 @@ from watcher.diagnosis.comparison import Comparison, Entry, add_launch_args, ran
 from watcher.diagnosis.missing import EXTRAS_TIMEOUT
 from watcher.errors import UsageError
 from watcher.model import Run
-from watcher.text import clip
+from watcher.text import clip, clip_name
 
 _MOST_ROWS = 10
 _RUNS_ACROSS = 9
@@ -105,7 +105,7 @@ def _print_comparison(result: Comparison) -> None:
         print_table(
             ("ARGUMENT THAT DIFFERS", "RUN", "VALUE"),
             (
-                (name, f"{mark} {clip(entry.label, 24)}", _argument(values[entry.run.id]))
+                (name, f"{mark} {clip_name(entry.label, 24)}", _argument(values[entry.run.id]))
                 for name, values in result.differing_args.items()
                 for mark, entry in marked
                 if entry.run.id in values

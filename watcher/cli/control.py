@@ -15,7 +15,7 @@ from watcher.cli.output import print_json, print_table, say, warn
 from watcher.cli.workspace import Workspace
 from watcher.diagnosis import checkpoints, stopping
 from watcher.diagnosis.waiting import UNSEEN, Waiter
-from watcher.errors import UsageError, WatcherError
+from watcher.errors import UsageError
 from watcher.model import Run, RunInfo
 from watcher.text import one_line
 from watcher.times import duration, parse_duration
@@ -176,7 +176,8 @@ def _ask_to_stop(run: Run) -> None:
         raise UsageError("There is no terminal to ask on; add --yes to stop the run.")
     print(f"Stop {run.label}? [y/N] ", end="", file=sys.stderr, flush=True)
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-        raise WatcherError(f"{run.label} was not stopped.")
+        warn(f"{run.label} was not stopped.")
+        raise typer.Exit(1)
 
 
 def _seconds(timeout: str) -> float:

@@ -18,10 +18,11 @@ from watcher.demo.night import CAST, LAST_STEP, TICKS, Night
 from watcher.demo.platform import Platform
 from watcher.demo.stage import Stage
 from watcher.errors import UsageError, WatcherError
+from watcher.model import Kind
 from watcher.notify.channels import open_channel
 from watcher.store import Store, Transaction
 
-_TICK = 0.2
+_TICK = 0.15
 _START_TIMEOUT, _SETTLE_TIMEOUT, _DELIVERY_TIMEOUT = 30.0, 20.0, 6.0
 
 
@@ -74,13 +75,14 @@ def _play(night: Night, store: Store, daemon: subprocess.Popen[bytes]) -> None:
     # A busy machine may lag, and must not miss the decline for the ending.
     _until(store, daemon, _has_seen_the_last_step, _SETTLE_TIMEOUT)
     night.play(TICKS + 1)
-    endings = sum(part.ending is not None for part in CAST)
-    _until(
-        store,
-        daemon,
-        lambda db: sum(r.settled for r in db.runs.watched()) == endings,
-        _SETTLE_TIMEOUT,
+    _until(store, daemon, _has_told_all, _SETTLE_TIMEOUT)
+
+
+def _has_told_all(db: Transaction) -> bool:
+    told = sum(run.settled for run in db.runs.watched()) + len(
+        db.conditions.named(Kind.NO_PROGRESS)
     )
+    return told == len(CAST)
 
 
 def _has_seen_the_last_step(db: Transaction) -> bool:

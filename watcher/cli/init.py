@@ -1,6 +1,7 @@
 """`watcher init`."""
 
 import os
+import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -21,7 +22,7 @@ from watcher.errors import UsageError, WatcherError
 from watcher.notify.channels import Channel, open_channel
 from watcher.setup.files import write_privately
 from watcher.setup.first_config import MailServer, first_config
-from watcher.text import plural, read_text
+from watcher.text import one_line, plural, read_text
 
 _LOGIN_TIMEOUT = 10.0
 _SUBMISSION_PORT = 587
@@ -67,8 +68,8 @@ def init(
     urls = {name: given for name, given in (("slack", slack), ("alerts", url)) if given}
     if mail_to and smtp_host:
         password = smtp_user and (os.environ.get("SMTP_PASSWORD") or _ask("SMTP password", True))
-        urls["mail"] = MailServer(smtp_host, smtp_port, mail_to, mail_from, smtp_user, password).url
-    urls = urls or _ask_for_channel()
+        urls["mail"] = _mail_url(smtp_host, smtp_port, mail_to, mail_from, smtp_user, password)
+    urls = urls or _ask_until_usable()
     if not send_now(_channels(urls), greeting(Settings())):
         raise WatcherError("The test message did not get through, so nothing was written.")
 
@@ -109,8 +110,20 @@ def _ask(question: str, is_secret: bool = False, default: str | None = None) -> 
     return str(answer) if is_secret else str(answer).strip()
 
 
-def _ask_for_channel() -> dict[str, str]:
+def _ask_until_usable() -> dict[str, str]:
     say("Where should alerts go? To make a Slack webhook: https://api.slack.com/messaging/webhooks")
+    while True:
+        try:
+            urls = _ask_for_channel()
+            _channels(urls)
+            return urls
+        except UsageError as error:
+            if not sys.stdin.isatty():
+                raise
+            warn(f"That will not work: {error}")
+
+
+def _ask_for_channel() -> dict[str, str]:
     answer = _ask("Slack webhook URL, or Enter for mail (input is hidden)", True, "").strip()
     if "://" in answer or (answer and "@" not in answer):
         return {"slack" if "slack" in answer else "alerts": answer}
@@ -120,7 +133,19 @@ def _ask_for_channel() -> dict[str, str]:
         raise UsageError("The SMTP port must be a number.")
     user = _ask("SMTP user (Enter for none)", default="") or None
     password = user and _ask("SMTP password", True)
-    return {"mail": MailServer(host, int(port), recipient, None, user, password).url}
+    return {"mail": _mail_url(host, int(port), recipient, None, user, password)}
+
+
+def _mail_url(
+    host: str, port: int, to: str, sender: str | None, user: str | None, password: str | None
+) -> str:
+    server = re.fullmatch(r"([\w.-]+)(?::(\d{1,5}))?", host.strip())
+    if not server:
+        raise UsageError("The SMTP server must be a name such as smtp.example.com.")
+    for address in filter(None, [*to.split(","), sender]):
+        if not re.fullmatch(r"[^@\s]+@[^@\s]+", address.strip()):
+            raise UsageError(f'"{one_line(address, 60)}" is not a mail address.')
+    return MailServer(server[1], int(server[2] or port), to, sender, user, password).url
 
 
 def _channels(urls: Mapping[str, str]) -> list[Channel]:

@@ -7,8 +7,9 @@ from typing import Annotated, TypeVar
 
 import typer
 
+from watcher.config import load_settings
 from watcher.config.values import parse_choice, parse_direction
-from watcher.errors import UsageError
+from watcher.errors import UsageError, WatcherError
 from watcher.model import Judging, Sensitivity
 from watcher.text import one_line
 
@@ -16,10 +17,22 @@ Value = TypeVar("Value")
 
 _RUN_HELP = "An id or a run's URL; for a watched run, also its name or the start of its id."
 
-RunArgument = Annotated[str, typer.Argument(metavar="RUN", help=_RUN_HELP, show_default=False)]
-RunsArgument = Annotated[
-    list[str], typer.Argument(metavar="RUN...", help=_RUN_HELP, show_default=False)
-]
+
+def _watched_runs(incomplete: str) -> list[str]:
+    from watcher.store import Store  # `replay` shares these options, and needs no database
+
+    try:
+        with Store(load_settings().database) as store, store.reading() as db:
+            handles = [db.runs.handle(run) for run in db.runs.watched()]
+    except WatcherError:
+        return []
+    return [handle for handle in handles if handle.startswith(incomplete)]
+
+
+_run = partial(typer.Argument, metavar="RUN", help=_RUN_HELP, autocompletion=_watched_runs)
+
+RunArgument = Annotated[str, _run()]
+RunsArgument = Annotated[list[str], _run()]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 HtmlOption = Annotated[
     str | None,

@@ -14,10 +14,11 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
-from watcher.text import number, printable
+from watcher.text import clip_name, number, printable
 
 _GAP = "  "
 _NARROWEST_COLUMN = 8
+_NAME_COLUMNS = ("RUN", "SCALAR")
 
 
 def console(stderr: bool = False) -> Console:
@@ -59,6 +60,9 @@ def print_table(
         excess = sum(widths) + len(_GAP) * (len(widths) - 1) - out.width
         at = headers.index(shrink)
         widths[at] = min(widths[at], max(_NARROWEST_COLUMN, widths[at] - excess))
+        if shrink in _NAME_COLUMNS:
+            for row in table:
+                row[at] = clip_name(row[at], widths[at])
     head, *body = (_GAP.join(map(_fit, row, widths)).rstrip() for row in table)
     out.print(Text(head, "bold"), soft_wrap=True)
     sys.stdout.writelines(f"{line}\n" for line in body)

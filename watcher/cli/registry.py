@@ -29,12 +29,15 @@ def add(
     ctx: typer.Context,
     references: Annotated[
         list[str],
-        typer.Argument(metavar="RUN...", help="Ids or run URLs; - reads them from stdin."),
+        typer.Argument(metavar="RUN", help="Ids or run URLs; - reads them from stdin."),
     ],
     metric: options.MetricOption = None,
     direction: options.DirectionOption = None,
     baseline: options.BaselineOption = None,
     sensitivity: options.SensitivityOption = None,
+    reset: Annotated[
+        bool, typer.Option("--reset", help="Forget those four as they were given earlier.")
+    ] = False,
     auto_stop: Annotated[
         bool | None,
         typer.Option(help="Stop the run, after a warning, if eval declines or turns NaN."),
@@ -67,11 +70,11 @@ def add(
             refused = True
             continue
         with workspace.store.writing() as db:
-            run = register(db, seen, judging, None if auto_stop is None else armed)
+            run = register(db, seen, judging, reset, None if auto_stop is None else armed)
         say(f"Watching {run.label} ({run.status})")
-        if not is_bulk:
+        if not is_bulk or run.polled_at:
             say(
-                f"Judged by: {judged_by(_history(workspace, run), workspace.judging(run))}",
+                f"Judged by: {judged_by(_judge_now(workspace, run), workspace.judging(run))}",
                 indent=2,
             )
         if run.auto_stop is not AutoStop.OFF:
@@ -107,23 +110,22 @@ def _identify(workspace: Workspace, reference: str, listed: dict[str, RunInfo]) 
     return workspace.client.new_run(workspace.ask_platform(known.id if known else run_id))
 
 
-def _history(workspace: Workspace, run: Run) -> History:
-    """A new run's history is fetched and stored now, so that every command can use it at once."""
+def _judge_now(workspace: Workspace, run: Run) -> History:
+    """Stores a new run's history and its brief, so that every command can use them at once."""
+    fetched = None
     if run.polled_at is None:
         try:
-            loaded = workspace.fetch(run)
+            fetched = workspace.fetch(run)
         except PlatformError as error:
             warn(f"Could not fetch its scalars yet: {error}.")
-        else:
-            with workspace.store.writing() as db:
-                current = db.runs.with_keys([run.key])[run.key]
-                if current.polled_at is None:  # or the daemon got there first
-                    db.scalars.merge(run.key, loaded.history)
-                    brief = glance(summarize(loaded.history, workspace.judging(run)))
-                    step, now = loaded.run.latest_step, time.time()
-                    db.runs.save(replace(current, latest_step=step, glance=brief, polled_at=now))
-    with workspace.store.reading() as db:
-        return db.scalars.history(run.key)
+    with workspace.store.writing() as db:
+        run = db.runs.with_keys([run.key])[run.key]
+        if fetched and run.polled_at is None:  # or the daemon got there first
+            db.scalars.merge(run.key, fetched.history)
+            run = replace(run, latest_step=fetched.run.latest_step, polled_at=time.time())
+        history = db.scalars.history(run.key)
+        db.runs.save(replace(run, glance=glance(summarize(history, workspace.judging(run)))))
+    return history
 
 
 def _check_daemon(workspace: Workspace) -> None:

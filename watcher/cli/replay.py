@@ -26,7 +26,7 @@ from watcher.text import plural, sparkline
 FilesArgument = Annotated[
     list[str],
     typer.Argument(
-        metavar="FILE...",
+        metavar="FILE",
         help="Run files, the output of `castform runs scalars --json`, or trainer_state.json.",
         show_default=False,
     ),

@@ -11,7 +11,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from watcher.analysis.curves import summarize
 from watcher.castform.errors import NotFound, PlatformError
-from watcher.castform.rollouts import Example, Rollouts
+from watcher.castform.rollouts import EXTERNAL_MODE, Example, Rollouts
 from watcher.cli import options, rollout_views
 from watcher.cli.output import console, print_json, warn
 from watcher.cli.workspace import Workspace
@@ -22,6 +22,8 @@ from watcher.diagnosis.gold import Dataset, Match, load_dataset
 from watcher.errors import UsageError, WatcherError
 from watcher.model import Run
 from watcher.text import one_line
+
+_USUAL_MODES = ("eval", "train", EXTERNAL_MODE)
 
 DatasetOption = Annotated[
     list[Path] | None,
@@ -81,6 +83,8 @@ def rollouts(
         view.attempts(example, source.attempts(example))
         return
     listed = _every_example(source)
+    if not listed and source.mode not in _USUAL_MODES:
+        raise WatcherError(f"There are no rollouts in that mode; try {', '.join(_USUAL_MODES)}.")
     if audit:
         with _progress("Reading transcripts") as advance:
             drawn = draw_sample(source, listed, sample, step, advance)

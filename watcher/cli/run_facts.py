@@ -11,6 +11,7 @@ from watcher.times import duration, iso
 AUTO_STOP_WORDS = {
     AutoStop.ARMED: "armed; `watcher keep` disarms it",
     AutoStop.DRY_RUN: "dry run; it announces, but never stops",
+    AutoStop.DONE: "it stopped this run",
     AutoStop.REQUESTED: "the stop has been requested",
 }
 

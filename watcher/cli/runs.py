@@ -4,12 +4,12 @@ import time
 
 import typer
 
-from watcher.analysis.curves import describe_best, summarize
+from watcher.analysis.curves import summarize
 from watcher.cli.options import JsonOption, RunArgument
 from watcher.cli.output import print_fields, print_json, print_table, say, warn
 from watcher.cli.run_facts import AUTO_STOP_WORDS, judged_by, run_facts
 from watcher.cli.workspace import Workspace
-from watcher.model import Run
+from watcher.model import Point, Run
 from watcher.text import number, plural, sparkline
 from watcher.times import brief_duration, clock_time, duration
 
@@ -91,8 +91,9 @@ def status(ctx: typer.Context, reference: RunArgument, as_json: JsonOption = Fal
             "Activity": run.activity,
             "Errors": f"{run.error_count:,}" if run.error_count else None,
             "Judged by": judged_by(loaded.history, judging),
-            "Best": describe_best(summary),
-            "Latest": final and f"{number(final.value)} at step {final.step}  {shape}",
+            "Baseline": _point(summary.baseline),
+            "Best": _point(summary.best),
+            "Latest": final and f"{_point(final)}  {shape}",
             "Auto-stop": _auto_stop(run),
             "Data": age + (", stale" if loaded.stale else ""),
             "Link": run.url,
@@ -101,6 +102,10 @@ def status(ctx: typer.Context, reference: RunArgument, as_json: JsonOption = Fal
     for alert in alerts[-_RECENT_ALERTS:]:
         at = clock_time(alert.at, now, workspace.settings.timezone)
         say(f"#{alert.id}, {at}  {alert.notice.title}")
+
+
+def _point(point: Point | None) -> str | None:
+    return f"{number(point.value)} at step {point.step}" if point else None
 
 
 def _auto_stop(run: Run) -> str | None:

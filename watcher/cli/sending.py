@@ -62,7 +62,7 @@ def greeting(settings: Settings) -> Message:
 def test_notify(
     ctx: typer.Context,
     names: Annotated[
-        list[str] | None, typer.Argument(metavar="[CHANNEL]...", help="Default: all of them.")
+        list[str] | None, typer.Argument(metavar="CHANNEL", help="Default: all of them.")
     ] = None,
 ) -> None:
     """Send a test message to each channel, whatever its filters. Exits 1 if any fails.

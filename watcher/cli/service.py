@@ -75,8 +75,7 @@ def _uninstall(manager: managers.Manager) -> None:
         manager.stop()
     except WatcherError as error:
         warn(f"Could not stop it: {error}")
-    for path in (manager.path, managers.environment_file()):
-        if path.exists():
-            path.unlink()
-            say(f"Removed {path}")
-    say("Your config and database are kept.")
+    manager.path.unlink()
+    say(f"Removed {manager.path}. Your config and database are kept.")
+    if managers.environment_file().exists():
+        say(f"So is {managers.environment_file()}, which may hold secrets.")

@@ -87,10 +87,11 @@ class Workspace:
             return self.client.run_info(run_id)
         except (NotFound, Forbidden):
             raise WatcherError(
-                f'Castform has no run "{one_line(run_id, 80)}" that you can see.'
+                f'Castform has no run "{one_line(run_id, 80)}" that you can see. '
+                "Give its id or URL; a name works only for the runs in `watcher list`."
             ) from None
         except AuthFailed as error:
-            raise AuthFailed(f"{error}. Run `castform login`, or set CASTFORM_API_KEY.") from None
+            raise AuthFailed(f"{error} (see `castform login`, or CASTFORM_API_KEY)") from None
 
     def stored(self, reference: str) -> Loaded:
         """A registered run as stored, with a warning if that is stale; any other, fetched now."""

@@ -6,12 +6,14 @@ from watcher.model import AutoStop, Judging, Run
 from watcher.store import Transaction
 
 
-def register(db: Transaction, seen: Run, judging: Judging, auto_stop: AutoStop | None) -> Run:
+def register(
+    db: Transaction, seen: Run, judging: Judging, reset: bool, auto_stop: AutoStop | None
+) -> Run:
     """Harmless to repeat: only the choices that are given replace earlier ones."""
     run = db.runs.get(seen.source, seen.id) or db.runs.add(seen)
     if not run.watched:  # nobody was looking, so this is a first sight again
         run = replace(seen, key=run.key, judging=run.judging)
-    wanted = replace(run, judging=judging.over(run.judging))
+    wanted = replace(run, judging=judging if reset else judging.over(run.judging))
     if auto_stop not in (None, run.auto_stop) and run.auto_stop is not AutoStop.REQUESTED:
         wanted = replace(wanted, auto_stop=auto_stop or run.auto_stop, stop_in=None)
     if wanted != run:

@@ -10,7 +10,7 @@ from watcher.demo.platform import HostedRun, Platform, furnish
 
 TICKS = 60
 _STEPS_PER_TICK = 5
-LAST_STEP = TICKS * _STEPS_PER_TICK
+LAST_STEP = TICKS * _STEPS_PER_TICK - 1
 _EVAL_EVERY = 10
 _TRACEBACK = """\
 Traceback (most recent call last):
@@ -38,7 +38,7 @@ def _towards(start: float, end: float, speed: float = 3.5) -> Curve:
 
 
 def _overfit(done: float) -> float:
-    return _towards(0.41, 0.68, 7)(done) - 0.42 * max(0.0, done - 0.35)
+    return _towards(0.41, 0.68, 7)(done) - 0.33 * (1 - math.exp(-2.2 * max(0.0, done - 0.33)))
 
 
 _LEARNING, _TRAINING = _towards(0.41, 0.72), _towards(0.40, 0.80)
@@ -67,13 +67,13 @@ class Night:
             if tick == part.last_tick + 1:
                 self._end(part, run)
             elif tick <= part.last_tick:
-                for step in range((tick - 1) * _STEPS_PER_TICK + 1, tick * _STEPS_PER_TICK + 1):
+                for step in range((run.latest_step or 0) + 1, tick * _STEPS_PER_TICK):
                     self._record(part, run, step)
 
     def _record(self, part: Part, run: HostedRun, step: int) -> None:
         done = step / (_total_steps(part) - 1)
         modes = {"train": self._scalars(part, part.train(done), noise=0.025)}
-        if step % _EVAL_EVERY == 0:
+        if step % _EVAL_EVERY == 0 or done == 1:
             modes["eval"] = self._scalars(part, part.eval(done), noise=0.008)
         run.record(step, **modes)
 
@@ -102,4 +102,4 @@ class Night:
 
 
 def _total_steps(part: Part) -> int:
-    return part.last_tick * _STEPS_PER_TICK + 1 if part.ending == "complete" else LAST_STEP + 1
+    return part.last_tick * _STEPS_PER_TICK if part.ending == "complete" else LAST_STEP + 1

@@ -11,7 +11,7 @@ from watcher.model import LogEntry
 # What differs between two occurrences of one error. Other numbers, such as an HTTP status, count.
 _INCIDENTAL = re.compile(
     r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|0x[0-9a-f]{6,}"
-    r"|\b(?:step|rollout|attempt|example|sample|batch)[ #=:_-]{0,2}\d+",
+    r"|\b(?:step|rollout|attempt|example|sample|batch)[ #=:_-]{0,2}\d+(?![\w-])",
     re.IGNORECASE,
 )
 

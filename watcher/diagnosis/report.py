@@ -101,6 +101,10 @@ def build_report(
     train = None
     if metric and (series := metrics.train_series(history, metric)):
         train = trajectory(metric.short_name, metrics.TRAIN, series, best_step)
+    elif not metric:  # nothing to judge by, but train is still worth a look
+        for name in ("loss", "reward"):
+            if series := metrics.find_train(history, name):
+                train = trajectory(name, metrics.TRAIN, series, None)
     components = [
         found
         for mode in dict.fromkeys([metric.mode if metric else "eval", metrics.TRAIN])

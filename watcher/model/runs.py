@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from watcher.model.scalars import Judging, Point
-from watcher.text import clip
+from watcher.text import clip_name
 
 # Statuses stay plain text, because the platform may invent new ones.
 LIVE = frozenset({"pending", "active"})
@@ -75,6 +75,7 @@ class AutoStop(StrEnum):
     DRY_RUN = "dry_run"
     ARMED = "armed"
     REQUESTED = "requested"  # the one request is out, and its outcome not yet reported
+    DONE = "done"
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,7 +142,7 @@ class Run:
 
     @property
     def label(self) -> str:
-        return clip(self.name or self.id, 60)
+        return clip_name(self.name or self.id, 60)
 
     @property
     def ended(self) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 
 from watcher.analysis.curves import Summary
 from watcher.model import Series
-from watcher.text import clip, number
+from watcher.text import clip, clip_name, number
 
 _EVAL, _TRAIN, _BEST, _INK = "#2f6fde", "#b4bbc7", "#d9730d", "#4a5362"
 _MOST_POINTS = 400
@@ -38,7 +38,7 @@ def comparison_chart(curves: Mapping[str, Series], quantity: str) -> bytes:
     png = io.BytesIO()
     with _axes(png, quantity) as axes:
         for name, curve in curves.items():
-            _line(axes, curve, clip(name, 24))
+            _line(axes, curve, clip_name(name, 24))
     return png.getvalue()
 
 

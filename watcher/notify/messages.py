@@ -4,10 +4,11 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
+from itertools import takewhile
 from pathlib import Path
 
-from watcher.model import ENDED, Alert, Kind, Severity
-from watcher.text import clip
+from watcher.model import ENDED, Alert, Kind, Notice, Severity
+from watcher.text import clip, clip_name
 from watcher.times import MINUTE, clock_time, duration
 
 _LATE = 2 * MINUTE
@@ -47,6 +48,14 @@ def _plain(section: Section) -> str:
     return "\n".join(filter(None, [section.heading, *section.lines, next_step, footer]))
 
 
+def _headline(notices: Sequence[Notice]) -> str:
+    """The capitals that all the titles begin with, or else the kind."""
+    words = zip(*(notice.title.split() for notice in notices), strict=False)
+    shared = takewhile(lambda column: len(set(column)) == 1 and column[0].isupper(), words)
+    headline = " ".join(column[0] for column in shared).rstrip(":")
+    return headline or notices[0].kind.replace("_", " ").upper()
+
+
 @dataclass(frozen=True)
 class Composer:
     title_prefix: str = ""
@@ -76,8 +85,8 @@ class Composer:
             own = own if len(alerts) <= _MOST_IN_FULL else own[:1]
             next_step = None if same_step else notice.next_step
             sections.append(self._section(alert, now, notice.title, own, next_step))
-        names = ", ".join(clip(a.run_name or a.run_id or "the watcher", 40) for a in alerts)
-        title = f"{first.kind.replace('_', ' ').upper()} ({len(alerts)}): {clip(names, 120)}"
+        names = ", ".join(clip_name(a.run_name or a.run_id or "the watcher", 40) for a in alerts)
+        title = f"{_headline(notices)} ({len(alerts)}): {clip(names, 120)}"
         return self._message(title, sections, first.kind, severity)
 
     def _message(

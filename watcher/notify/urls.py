@@ -13,10 +13,12 @@ _THIS_MACHINE = "localhost,127.0.0.1,::1"
 
 
 def remember_secrets(url: str) -> None:
-    authority = found[1] if (found := _AUTHORITY.match(url)) else ""
+    if not (found := _AUTHORITY.match(url)):
+        return  # no URL at all, and refused without being quoted
+    authority = found[1]
     login, _, host = authority.rpartition("@")
     password = login.partition(":")[2]
-    pieces = [login, *re.split(r"[/?&=]", url.partition(authority)[2])]
+    pieces = [login, *re.split(r"[/?&=]", url[found.end() :])]
     if not re.search(r"[.:]|localhost", host):  # as in slack://TOKEN/TOKEN/TOKEN
         pieces.append(host)
     tokens = [piece for piece in pieces if _looks_random(piece)]

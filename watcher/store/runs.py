@@ -73,6 +73,7 @@ class Runs:
             runs.c.watched & (runs.c.name == reference),
             runs.c.watched & runs.c.id.startswith(reference, autoescape=True),
             runs.c.name == reference,
+            runs.c.id.startswith(reference, autoescape=True),
         ):
             found = self._where(match)
             if len(found) > 1:

@@ -15,7 +15,7 @@ _WITHDRAWN = Cleared(Kind.AUTO_STOP)
 
 def advance(run: Run, case: Case) -> tuple[Run, list[Finding]]:
     """The caller sends the request when, and only when, this turns a run REQUESTED."""
-    if run.auto_stop is AutoStop.OFF:
+    if run.auto_stop in (AutoStop.OFF, AutoStop.DONE):
         return run, [_WITHDRAWN]
     progress = case.seen.progress
     is_fresh = case.is_good_poll and run.status == "active" and progress is not None

@@ -51,13 +51,9 @@ def ended(run: Run, case: Case) -> tuple[Run, list[Finding]]:
     if _awaits_last_scalars(run, case):
         return run, findings
     findings.append(Firing(_notice(run, case), Condition(_ENDED)))
-    spent = run.auto_stop is AutoStop.REQUESTED
-    return replace(
-        run,
-        announced_status=run.status,
-        auto_stop=AutoStop.OFF if spent else run.auto_stop,
-        stop_in=None,
-    ), findings
+    if run.auto_stop is AutoStop.REQUESTED:
+        run = replace(run, auto_stop=AutoStop.DONE if _was_our_stop(run) else AutoStop.OFF)
+    return replace(run, announced_status=run.status, stop_in=None), findings
 
 
 def revived(run: Run, case: Case) -> tuple[Run, list[Finding]]:
@@ -69,6 +65,20 @@ def revived(run: Run, case: Case) -> tuple[Run, list[Finding]]:
     was = case.before.status.replace("_", " ")
     notice = recovery(f"{run.label}: {run.status} again", f"It had ended; its status was {was}.")
     return replace(run, stop_requested_at=None), [Cleared(_ENDED, notice, still_news=True)]
+
+
+def headline(run: Run) -> str:
+    """What became of a run, which its status alone can misstate."""
+    if _was_our_stop(run):
+        return "AUTO-STOPPED" if run.auto_stop is AutoStop.DONE else "STOPPED"
+    if _ended_early(run):
+        return "ENDED EARLY"
+    return "RUNNING" if run.status == "active" else run.status.replace("_", " ").upper()
+
+
+def _ended_early(run: Run) -> bool:
+    share = _share_done(run)
+    return run.status == "complete" and share is not None and share < _FAR_SHORT
 
 
 def _awaits_last_scalars(run: Run, case: Case) -> bool:
@@ -103,7 +113,7 @@ def _notice(run: Run, case: Case) -> Notice:
 
 
 def _outcome(run: Run, case: Case) -> Notice:
-    summary, share = case.summary(), _share_done(run)
+    summary = case.summary()
     lines = [*describe_outcome(summary), *describe_external(summary, case.seen.external)]
     next_step = f"watcher report {RUN}"
     logged = summary.metric and case.history()[summary.metric.mode][summary.metric.name]
@@ -115,7 +125,7 @@ def _outcome(run: Run, case: Case) -> Notice:
         lines.append("Its last scalars could not be fetched, so these figures may be behind.")
     if run.status == "cancelled":
         title = f"CANCELLED {run.label}{run.at_step}"
-    elif case.is_good_poll and share is not None and share < _FAR_SHORT:
+    elif case.is_good_poll and _ended_early(run):
         title = f"ENDED EARLY {run.label}{run.at_step}"
         lines.insert(0, "Castform calls it complete, but it ended far short of its steps.")
         next_step = f"watcher logs {RUN}"
@@ -131,7 +141,7 @@ def _outcome(run: Run, case: Case) -> Notice:
 
 def _fault(run: Run, case: Case) -> Notice:
     kind = Kind(run.status)
-    title = f"{run.status.replace('_', ' ').upper()} {run.label}{run.at_step}"
+    title = f"{headline(run)} {run.label}{run.at_step}"
     best = describe_best(case.summary())
     if kind in (Kind.OUT_OF_CREDITS, Kind.BILLING_ERROR):
         advice = "Fix billing on Castform. The account's other runs are at risk too."
