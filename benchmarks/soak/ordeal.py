@@ -20,12 +20,8 @@ from watcher.demo.platform import Platform
 _TICK, _TICKS_WHILE_DOWN = 0.1, 10
 _LONGEST_LIFE = 3.0  # seconds, once it has started
 _CLEAN_FOR = 2.0  # two more polls, in which a late duplicate would show
-# Two statuses are written before they are judged, and do not count until then: the one that a
-# run is registered with, and a completion whose last scalars are not in.
-_STORED = """
-    SELECT id, status FROM runs
-    WHERE json_extract(state, '$.status_since') IS NOT NULL AND (status != 'complete' OR settled)
-"""
+# A completion is written before it is judged, and does not count until its last scalars are in.
+_STORED = "SELECT id, status FROM runs WHERE status != 'complete' OR settled"
 
 
 class Ordeal:

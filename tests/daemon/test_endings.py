@@ -123,6 +123,16 @@ def test_a_run_launched_and_ended_while_the_watcher_was_down_is_reported(platfor
     assert rig.kinds == ["failed"]
 
 
+def test_a_run_discovered_as_failed_is_not_stored_before_its_alert(platform, rig, watcher):
+    rig.poll()
+    platform.launch("quick", status="failed", created_at=rig.clock.now() + 10)
+    platform.intercept = lambda r: r.route == "logs" and platform.closed.wait() and None
+    rig.daemon.status.poll()
+    assert (watcher("list", "--json").json, rig.kinds) == ([], [])
+    rig.daemon.status.evidence.finish()
+    assert rig.kinds == ["failed"]
+
+
 def test_an_ended_run_added_by_hand_gets_one_summary_and_no_old_news(platform, rig, watcher):
     run = platform.launch("old", 171, status="complete", created_at=time.time() - 3600)
     record_evals(run, RISE + FALL)

@@ -89,8 +89,7 @@ class Client:
         with _one_parse_at_a_time:
             for mode in list(bodies):
                 try:
-                    reply = parse_json(bodies.pop(mode))
-                    history[mode] = payloads.scalars(reply, details.latest_step)
+                    history[mode] = payloads.scalars_in(bodies.pop(mode), details.latest_step)
                 except PlatformError as error:
                     failure = error
         return Scalars(digest, history, failure)

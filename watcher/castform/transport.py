@@ -127,14 +127,13 @@ class Transport:
             return self._clients[local]
 
     def _read(self, response: httpx.Response, deadline: float) -> bytes:
-        limit, size, chunks = self._max_reply_size, 0, []
+        limit, body = self._max_reply_size, bytearray()
         declared = response.headers.get("content-length", "")
         if not (declared.isdecimal() and int(declared) > limit):
             with ExitStack() as held:
                 for chunk in _inflated(response):
-                    chunks.append(chunk)
-                    size += len(chunk)
-                    if size > limit:
+                    body += chunk
+                    if (size := len(body)) > limit:
                         break
                     # One large reply at a time, or each worker could hold a limit's worth.
                     if size - len(chunk) <= _LARGE_REPLY < size:
@@ -143,8 +142,8 @@ class Transport:
                             raise TimeoutError
                         held.callback(self._reading_large_reply.release)
                 else:
-                    return b"".join(chunks)
-                chunks.clear()  # the error's traceback would keep them alive
+                    return bytes(body)
+                body.clear()  # the error's traceback would keep it alive
         raise BadReply(f"the reply is over {limit / 1e6:g} MB (poll.max_reply_size)")
 
 

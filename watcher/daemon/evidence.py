@@ -23,6 +23,7 @@ _GATHER_TIMEOUT = 1.0
 
 @dataclass(frozen=True)
 class _Ending:
+    run_id: str
     seen: Observation
     logs: Future[list[LogEntry] | None]
     progress: Future[fetch.Fetched]
@@ -42,20 +43,20 @@ class Evidence:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._pool = ThreadPoolExecutor(_WORKERS, "evidence")
-        self._awaited: dict[int, threading.Thread] = {}
+        self._awaited: dict[str, threading.Thread] = {}
 
-    def is_awaited(self, run_key: int) -> bool:
-        return run_key in self._awaited
+    def is_awaited(self, run: Run) -> bool:
+        return run.id in self._awaited
 
-    def record(self, news: list[Observation], runs: dict[int, Run]) -> None:
+    def record(self, news: list[tuple[Observation, Run]]) -> None:
         """Runs that end together are saved together, and so arrive as one message.
 
         Stored scalars can stand in for fresh ones. Nothing can for the logs, so a failure whose
         logs are slow waits a little longer for them, apart from the rest.
         """
         plain, ended = [], []
-        for seen in news:
-            run = runs[seen.run_key].told(seen.info) if seen.info else None
+        for seen, known in news:
+            run = known.told(seen.info) if seen.info else None
             # A completion is announced by the progress lane, once its last scalars are in.
             if run and run.owes_an_ending and run.status != "complete":
                 ended.append((seen, replace(run, listed=True, stop_in=None)))
@@ -70,7 +71,7 @@ class Evidence:
         record(self._context, plain)
         if late:
             thread = threading.Thread(target=self._record_late, args=(late,), daemon=True)
-            self._awaited.update({ending.seen.run_key: thread for ending in late})
+            self._awaited.update({ending.run_id: thread for ending in late})
             thread.start()
 
     def finish(self) -> None:
@@ -78,11 +79,8 @@ class Evidence:
             thread.join()
 
     def _gather(self, ended: list[tuple[Observation, Run]]) -> list[_Ending]:
-        client, rules, submit = (
-            self._context.client,
-            self._context.settings.rules,
-            self._pool.submit,
-        )
+        client, rules = self._context.client, self._context.settings.rules
+        submit = self._pool.submit
         patient, hasty = client.within(fetch.LOGS_TIMEOUT), client.within(_GATHER_TIMEOUT)
         # The queue is served in order, so the most telling evidence goes in first.
         logs = [submit(fetch.last_words, patient, run) for _, run in ended]
@@ -90,7 +88,10 @@ class Evidence:
         descriptions = [submit(fetch.description, hasty, run) for _, run in ended]
         futures: list[Future[Any]] = [*logs, *progress, *descriptions]
         wait(futures, _GATHER_TIMEOUT)
-        return list(map(_Ending, (seen for seen, _ in ended), logs, progress, descriptions))
+        return [
+            _Ending(run.id, seen, logs[i], progress[i], descriptions[i])
+            for i, (seen, run) in enumerate(ended)
+        ]
 
     def _record_late(self, late: list[_Ending]) -> None:
         try:
@@ -100,7 +101,7 @@ class Evidence:
             log.warning("%s", error)  # the next list brings the same news again
         finally:
             for ending in late:
-                del self._awaited[ending.seen.run_key]
+                del self._awaited[ending.run_id]
 
 
 def _if_ready(future: Future[Result]) -> Result | None:

@@ -1,6 +1,7 @@
 """Progress: one request for each live run, spread over the interval; scalars when it moved."""
 
 import logging
+import threading
 import time
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, replace
@@ -41,6 +42,8 @@ class ProgressLane:
     def __init__(self, context: Context, status: StatusLane) -> None:
         self._context, self._status = context, status
         self._workers = Workers()
+        # Workers queue here and not for the database, so an alert waits for one of them at most.
+        self._saving_scalars = threading.Lock()
         self._turns: dict[int, _Turn] = {}
         self.last_result_at = time.monotonic()
         every = context.settings.poll.progress_every
@@ -97,7 +100,7 @@ class ProgressLane:
         seen = self._observe(run)
         if seen is None or seen.progress is None or seen.progress.scalars is None:
             return seen
-        record(self._context, [seen])
+        record(self._context, [seen], queue=self._saving_scalars)
         return None
 
     def _observe(self, run: Run) -> Observation | None:

@@ -2,22 +2,32 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import cache, partial
 
 from watcher.analysis.lifecycle import Observation, auto_stop, evaluate
 from watcher.castform.errors import PlatformError
 from watcher.daemon.context import Context
 from watcher.model import AutoStop, Run
+from watcher.store import Transaction
 
 log = logging.getLogger(__name__)
 
+_NO_QUEUE = nullcontext()
 
-def record(context: Context, observations: Sequence[Observation]) -> None:
+
+def record(
+    context: Context,
+    observations: Sequence[Observation],
+    queue: AbstractContextManager[object] = _NO_QUEUE,
+) -> None:
     if not observations:
         return
     to_stop, faults = [], []
     settings = context.settings
-    with context.announcing() as (db, announcer):
+    with queue, context.announcing() as (db, announcer):
+        observations = [_registered(db, context, seen) for seen in observations]
         # Read again under the write lock: a command or the other lane may have changed them.
         keys = {seen.run_key for seen in observations}
         runs = {key: run for key, run in db.runs.with_keys(keys).items() if run.watched}
@@ -45,6 +55,17 @@ def record(context: Context, observations: Sequence[Observation]) -> None:
         _stop(context, run)
     if faults:
         raise faults[0]
+
+
+def _registered(db: Transaction, context: Context, seen: Observation) -> Observation:
+    """A discovered run is added here, so that it too is saved together with its alert."""
+    if seen.run_key or seen.info is None:
+        return seen
+    run = db.runs.get(context.source, seen.info.id)  # in case `add` got there first
+    if run is None:
+        run = db.runs.add(context.client.new_run(seen.info))
+        log.info("Watching %s", run.label)
+    return replace(seen, run_key=run.key)
 
 
 def _stop(context: Context, run: Run) -> None:

@@ -2,8 +2,6 @@
 
 import logging
 import math
-from collections.abc import Iterable
-from dataclasses import replace
 
 from watcher.analysis.lifecycle import Observation, Progress
 from watcher.analysis.sight import after_failure, after_success
@@ -13,7 +11,6 @@ from watcher.daemon.context import Context
 from watcher.daemon.evidence import Evidence
 from watcher.errors import UsageError
 from watcher.model import ENDED, Run, RunInfo, Sight
-from watcher.store import Transaction
 from watcher.store.runs import RunHead
 
 log = logging.getLogger(__name__)
@@ -68,7 +65,7 @@ class StatusLane:
         if self.error:
             log.info("Castform answers again")
         self.error, self._failures = None, 0
-        self.evidence.record(*self._record_success({info.id: info for info in listing}))
+        self.evidence.record(self._record_success({info.id: info for info in listing}))
 
     def _back_off(self, error: PlatformError) -> None:
         if str(error) != str(self.error):
@@ -90,51 +87,43 @@ class StatusLane:
             db.facts.put(sight, context.source)
             announcer.about_watcher(findings)
 
-    def _record_success(
-        self, listing: dict[str, RunInfo]
-    ) -> tuple[list[Observation], dict[int, Run]]:
-        """Returns what the list says that is new, and the runs that it is about."""
+    def _record_success(self, listing: dict[str, RunInfo]) -> list[tuple[Observation, Run]]:
+        """Returns what the list says that is new, each with its run as we knew it."""
         context = self._context
         now, steady = context.clock.now(), context.clock.steady()
-        elapsed = None if self._listed_at is None else steady - self._listed_at
+        # A pending run's status is all there is to know, so for it this is a whole poll.
+        waiting = Progress(elapsed=None if self._listed_at is None else steady - self._listed_at)
         self._listed_at = steady
         with context.announcing() as (db, announcer):
             sight = db.facts.get(Sight, context.source)
             sight, findings = after_success(sight, now, context.settings)
             db.facts.put(sight, context.source)
             announcer.about_watcher(findings)
+            heads = db.runs.heads(context.source)
+            keys = [head.key for head in heads if _is_news(head, listing.get(head.id))]
+            runs = list(db.runs.with_keys(keys).values())
+        if context.settings.poll.discover:
+            unknown = listing.keys() - {head.id for head in heads}
+            since = sight.discovering_since or now
+            found = (i for i in listing.values() if i.id in unknown and _is_ours(i, since))
+            runs += map(context.client.new_run, found)
 
-            news = []
-            for head in db.runs.heads(context.source):
-                info = listing.pop(head.id, None)
-                if head.watched and not self.evidence.is_awaited(head.key) and _is_news(head, info):
-                    news.append(Observation(head.key, now, info, listed=info is not None))
-            if context.settings.poll.discover:
-                news += self._discover(db, listing.values(), sight, now)
-            runs = db.runs.with_keys([seen.run_key for seen in news])
-        # A pending run's status is all there is to know, so for it this is a whole poll.
-        waiting = Progress(elapsed=elapsed)
-        return [
-            replace(seen, progress=waiting) if seen.info and seen.info.status == "pending" else seen
-            for seen in news
-        ], runs
+        def seen(run: Run) -> Observation:
+            info = listing.get(run.id)
+            progress = waiting if info and info.status == "pending" else None
+            return Observation(run.key, now, info, info is not None, progress)
 
-    def _discover(
-        self, db: Transaction, unknown: Iterable[RunInfo], sight: Sight, now: float
-    ) -> list[Observation]:
-        """Ended runs count only if they were launched on our watch."""
-        found = []
-        for info in unknown:
-            if info.status not in ENDED or (info.created_at or 0) >= (
-                sight.discovering_since or now
-            ):
-                run = db.runs.add(self._context.client.new_run(info))
-                log.info("Watching %s", run.label)
-                found.append(Observation(run.key, now, info))
-        return found
+        return [(seen(run), run) for run in runs if not self.evidence.is_awaited(run)]
+
+
+def _is_ours(info: RunInfo, since: float) -> bool:
+    """Ended runs count only if they were launched on our watch."""
+    return info.status not in ENDED or (info.created_at or 0) >= since
 
 
 def _is_news(head: RunHead, info: RunInfo | None) -> bool:
+    if not head.watched:
+        return False
     if info is None:
         return head.listed
     changed = (info.status, info.name or head.name) != (head.status, head.name)

@@ -32,7 +32,7 @@ class Progress:
 
 @dataclass(frozen=True, slots=True)
 class Observation:
-    run_key: int
+    run_key: int  # 0 for a run that has just been discovered
     at: float
     info: RunInfo | None = None
     listed: bool | None = None
