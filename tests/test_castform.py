@@ -15,7 +15,8 @@ from watcher.castform.client import Client
 from watcher.castform.credentials import Tokens, find_credential
 from watcher.castform.errors import AuthFailed, BadReply, TimedOut
 from watcher.castform.profile import find_profile, run_id_in
-from watcher.castform.transport import RateLimit, Transport, parse_json
+from watcher.castform.rate_limit import RateLimit
+from watcher.castform.transport import Transport, parse_json
 from watcher.config import Poll
 from watcher.demo.platform import Reply
 from watcher.errors import UsageError

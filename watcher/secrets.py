@@ -3,8 +3,10 @@
 import re
 import threading
 from collections import deque
+from functools import lru_cache
 
 MASK = "[hidden]"
+_LONGEST_CACHED = 200
 _SHORTEST = 6  # masking anything shorter would garble ordinary words
 
 _TOKEN_SHAPES = re.compile(
@@ -54,7 +56,14 @@ def mask(text: str) -> str:
         present = [secret for secret in (*_lasting, *_rotating) if secret in text]
     for secret in sorted(present, key=len, reverse=True):
         text = text.replace(secret, MASK)
+    return _mask_by_shape_cached(text) if len(text) <= _LONGEST_CACHED else _mask_by_shape(text)
+
+
+def _mask_by_shape(text: str) -> str:
     text = _TOKEN_SHAPES.sub(MASK, text)
     for pattern in _LABELLED:
         text = pattern.sub(rf"\1{MASK}", text)
     return text
+
+
+_mask_by_shape_cached = lru_cache(4096)(_mask_by_shape)  # the same names come with every poll

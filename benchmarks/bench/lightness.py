@@ -7,17 +7,27 @@ from pathlib import Path
 from benchmarks.bench.fleet import Fleet, Shape
 from benchmarks.bench.rivals import cli_cpu, floor_cpu, sdk_cpu
 from benchmarks.bench.rows import Row
-from benchmarks.bench.steady import RUNS, USUAL, daemon_cost
+from benchmarks.bench.steady import RUNS, USUAL, daemon_cost, measure_daemon
 from benchmarks.bench.watch import watching
 
 _QUIET_SWEEPS = 30  # enough for every run's slow refresh to come round
+_ROUNDS = 3
 _FEW = RUNS // 10
 
 
 def cpu(official: Path) -> Iterator[Row]:
     """CPU a sweep: 200 runs of 20,500 points, a tenth of them moving"""
-    floor, daemon = floor_cpu(RUNS, USUAL), daemon_cost(RUNS, USUAL).cpu_a_sweep
-    sdk, cli = sdk_cpu(RUNS, USUAL, official), cli_cpu(RUNS, USUAL, official)
+    # A busy host only ever adds CPU time, and comes in spells. So take turns, and keep the least.
+    rounds = [
+        (
+            floor_cpu(RUNS, USUAL),
+            measure_daemon(RUNS, USUAL).cpu_a_sweep,
+            sdk_cpu(RUNS, USUAL, official),
+        )
+        for _ in range(_ROUNDS)
+    ]
+    floor, daemon, sdk = map(min, zip(*rounds, strict=True))
+    cli = cli_cpu(RUNS, USUAL, official)
     yield Row("the floor", floor, "s")
     yield Row("the daemon", daemon, "s")
     yield Row("a loop on the official SDK", sdk, "s")

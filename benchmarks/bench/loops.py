@@ -14,16 +14,19 @@ import httpx
 
 def floor() -> Callable[[], None]:
     """The least that the protocol allows. It stores nothing and judges nothing."""
+    from pydantic_core import from_json  # the fastest parser at hand, for the lowest floor
+
     runs = f"{os.environ['CASTFORM_PLATFORM_URL']}/v1/train/runs"
     http = httpx.Client(headers={"Authorization": f"Bearer {os.environ['CASTFORM_API_KEY']}"})
     steps: dict[str, int] = {}
 
     def sweep() -> None:
-        for run in http.get(runs).json():
-            details = http.get(f"{runs}/{run['id']}/details").json()
+        for run in from_json(http.get(runs).content):
+            details = from_json(http.get(f"{runs}/{run['id']}/details").content)
             if details["latestStep"] != steps.get(run["id"], details["latestStep"]):
                 for mode in details["modes"]:
-                    http.get(f"{runs}/{run['id']}/scalars", params={"mode": mode}).json()
+                    reply = http.get(f"{runs}/{run['id']}/scalars", params={"mode": mode})
+                    from_json(reply.content)
             steps[run["id"]] = details["latestStep"]
 
     return sweep

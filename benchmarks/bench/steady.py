@@ -20,8 +20,7 @@ class Cost:
     peak_resident: float
 
 
-@cache
-def daemon_cost(runs: int, shape: Shape, sweeps: int = 6) -> Cost:
+def measure_daemon(runs: int, shape: Shape, sweeps: int = 6) -> Cost:
     with watching(Fleet(runs, shape), _EVERY) as watch:
         fleet, began = watch.fleet, time.monotonic()
         watch.await_backfill()
@@ -44,3 +43,6 @@ def daemon_cost(runs: int, shape: Shape, sweeps: int = 6) -> Cost:
         written_a_sweep=(after.written - before.written) / swept,
         peak_resident=after.peak_resident,
     )
+
+
+daemon_cost = cache(measure_daemon)

@@ -30,6 +30,8 @@ def upgrade() -> None:
         sa.Column("name", sa.Text, nullable=False),
         sa.Column("length", sa.Integer, nullable=False),
         sa.Column("digest", sa.BigInteger, nullable=False),
+        sa.Column("text_size", sa.Integer),
+        sa.Column("text_digest", sa.BigInteger),
         sa.UniqueConstraint("run_key", "mode", "name", name="uq_series_run_mode_name"),
     )
     op.create_table(

@@ -24,6 +24,14 @@ class Verdict(StrEnum):
     TOO_FEW_EVALS = auto()
 
 
+VERDICT_WORDS: dict[str, str] = {
+    Verdict.BEAT_BASELINE: "beat the baseline",
+    Verdict.NO_CHANGE: "no better than the baseline",
+    Verdict.WORSE: "worse than the baseline",
+    Verdict.TOO_FEW_EVALS: "too few evals to judge",
+}
+
+
 @dataclass(frozen=True, slots=True)
 class Summary:
     metric: Metric | None

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, datetime, time, timedelta, tzinfo
 
-from watcher.analysis.lifecycle.endings import VERDICT_WORDS, headline
+from watcher.analysis.curves import VERDICT_WORDS
+from watcher.analysis.lifecycle.endings import headline
 from watcher.config import Settings
 from watcher.model import BlindSpell, Kind, Notice, Run, Severity, Sight
 from watcher.text import number, plural

@@ -20,10 +20,11 @@ from watcher.castform.errors import (
     TimedOut,
     Unreachable,
 )
+from watcher.castform.growth import read_scalars
 from watcher.castform.profile import find_profile
 from watcher.castform.transport import Transport, parse_json
 from watcher.config import Poll
-from watcher.model import Details, ExternalEval, History, LogEntry, Run, RunInfo
+from watcher.model import Details, ExternalEval, Growths, History, LogEntry, Marks, Run, RunInfo
 
 _MOST_EXTERNAL_EVALS = 20
 # Parsed JSON is ten times the size of its text, and the parser holds the interpreter anyway.
@@ -35,7 +36,8 @@ class Scalars:
     """Every mode's reply. `history` is None when it is byte for byte the one already known."""
 
     digest: int
-    history: History | None
+    history: History | None  # without the series that have only grown since their marks
+    growths: Growths | None = None
     error: PlatformError | None = None  # from a mode that is missing here
 
 
@@ -72,7 +74,13 @@ class Client:
     def details(self, run_id: str) -> Details:
         return payloads.details(self.get(run_id, "/details"))
 
-    def scalars(self, run_id: str, details: Details, known_digest: int | None = None) -> Scalars:
+    def scalars(
+        self,
+        run_id: str,
+        details: Details,
+        known_digest: int | None = None,
+        marks: Marks | None = None,
+    ) -> Scalars:
         """One mode's failure does not cost us the others."""
         bodies, failure = {}, None
         for mode in details.modes:
@@ -84,15 +92,17 @@ class Client:
         for mode, body in bodies.items():
             digest = zlib.crc32(body, zlib.crc32(mode.encode(), digest))
         if digest == known_digest:
-            return Scalars(digest, None, failure)
-        history: History = {}
+            return Scalars(digest, None, error=failure)
+        history, growths = {}, {}
         with _one_parse_at_a_time:
             for mode in list(bodies):
                 try:
-                    history[mode] = payloads.scalars_in(bodies.pop(mode), details.latest_step)
+                    history[mode], growths[mode] = read_scalars(
+                        bodies.pop(mode), (marks or {}).get(mode, {}), details.latest_step
+                    )
                 except PlatformError as error:
                     failure = error
-        return Scalars(digest, history, failure)
+        return Scalars(digest, history, growths, failure)
 
     def logs(self, run_id: str, rollout_id: str | None = None) -> list[LogEntry]:
         params = {"rolloutId": rollout_id} if rollout_id else {}

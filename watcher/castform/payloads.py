@@ -7,8 +7,6 @@ from operator import itemgetter
 from typing import Any
 
 from watcher.castform.errors import BadReply
-from watcher.castform.plain_points import plain_columns
-from watcher.castform.transport import parse_json
 from watcher.model import Details, LogEntry, RunInfo, Series
 from watcher.text import clip, one_line, printable
 
@@ -114,16 +112,12 @@ def details(payload: object) -> Details:
     return Details(step(latest), tuple(named)[:_MOST_MODES], step(reply.get("errorCount")) or 0)
 
 
-def _are_steps(steps: list[int]) -> bool:
-    return min(steps) >= 0 and max(steps) <= MAX_STEP and type(sum(steps)) is int
-
-
 def point_log(points: list[Any]) -> tuple[list[int], list[float]]:
     """Steps and values in the order given, without the points that make no sense."""
     with suppress(KeyError, TypeError, ValueError, OverflowError):
         # Nearly every reply is clean, and this way takes a fifth of the time.
         steps, values = list(map(_step_of, points)), list(map(float, map(_value_of, points)))
-        if _are_steps(steps):
+        if type(sum(steps)) is int and min(steps) >= 0 and max(steps) <= MAX_STEP:
             return steps, values
     steps, values = [], []
     for point in points:
@@ -147,22 +141,6 @@ def scalars(payload: object, latest_step: int | None = None) -> dict[str, Series
     if not found and any(reply.values()):
         raise BadReply("the scalars hold no readable point")
     return found
-
-
-def scalars_in(body: bytes, latest_step: int | None = None) -> dict[str, Series]:
-    """The same as `scalars` of the parsed body, and usually in half the time."""
-    found: dict[str, Series] = {}
-    checked: list[int] = []
-    for name, (steps, values) in (plain_columns(body) or {}).items():
-        if steps == checked:  # a run logs most of its scalars at the same steps
-            series = Series(checked, values)
-        elif _are_steps(steps):
-            series = Series.from_log(steps, values, latest_step)
-            checked = series.steps
-        else:
-            return scalars(parse_json(body), latest_step)
-        found[one_line(name)] = series
-    return found or scalars(parse_json(body), latest_step)
 
 
 def log_entries(payload: object) -> list[LogEntry]:

@@ -1,24 +1,21 @@
 """Delivery to one channel: claim, send, mark. Each channel has a courier of its own."""
 
 import logging
-import random
 import threading
 import time
-from collections.abc import Sequence
 from dataclasses import replace
 
 from watcher.analysis.curves import summarize
 from watcher.analysis.metrics import train_series
+from watcher.daemon import outbox_rules
 from watcher.daemon.context import Context
 from watcher.daemon.health import failing_condition
 from watcher.model import (
     ENDED,
     Alert,
     Cleared,
-    Condition,
     Delivery,
     DeliveryState,
-    Firing,
     Kind,
     Notice,
     Severity,
@@ -27,14 +24,10 @@ from watcher.notify.channels import Channel, SendFailed, blames_the_text
 from watcher.notify.charts import run_chart
 from watcher.notify.messages import Composer
 from watcher.store import Transaction
-from watcher.text import plural
-from watcher.times import HOUR, MINUTE, duration
+from watcher.times import MINUTE
 
 log = logging.getLogger(__name__)
 
-_FIRST_RETRY, _LONGEST_RETRY = 2.0, 15 * MINUTE
-EXPIRES_AFTER = 72 * HOUR
-_MOST_IN_A_MESSAGE = 50
 _NEVER_WAIT = {*ENDED, Kind.AUTO_STOP}
 _CHARTED = (Kind.EVAL_PEAK, Kind.EVAL_DECLINE, Kind.COMPLETE)
 
@@ -68,7 +61,7 @@ class Courier:
         alerts = [delivery.alert for delivery in claimed]
         attempt = claimed[0]
         if attempt.attempts % 2 == 0 and blames_the_text(attempt.last_error):
-            alerts = list(map(_bare, alerts))
+            alerts = list(map(outbox_rules.bare, alerts))
         message = self._composer.compose(alerts, self._context.clock.now())
         # Every other try goes without, in case it is the chart that the channel refuses.
         if len(alerts) == 1 and alerts[0].notice.kind in _CHARTED and attempt.attempts % 2:
@@ -90,7 +83,9 @@ class Courier:
             if not self._next_message(db, now):
                 return []
         with store.writing() as db:
-            claimed = [_attempted(delivery, now) for delivery in self._next_message(db, now)]
+            claimed = [
+                outbox_rules.attempted(delivery, now) for delivery in self._next_message(db, now)
+            ]
             db.outbox.save(*claimed)
         return claimed
 
@@ -110,7 +105,9 @@ class Courier:
                 or alert.follows in waiting  # a recovery must not overtake its alert
             )
 
-        messages = _grouped([delivery for delivery in pending if not is_held(delivery.alert)])
+        messages = outbox_rules.grouped(
+            [delivery for delivery in pending if not is_held(delivery.alert)]
+        )
         return next((rows for rows in messages if any(row.is_due(now) for row in rows)), [])
 
     def _awaits_company(self, alert: Alert, now: float) -> bool:
@@ -138,10 +135,12 @@ class Courier:
                 # Some may have been skipped while we were sending.
                 pending = {d.alert.id: d for d in db.outbox.pending(name)}
                 now = self._context.clock.now()
-                db.outbox.save(*(_failed(d, error, now) for d in claimed if d.alert.id in pending))
+                db.outbox.save(
+                    *(outbox_rules.failed(d, error, now) for d in claimed if d.alert.id in pending)
+                )
                 failing_for = max(delivery.failing_for for delivery in claimed)
                 if failing_for >= self._context.settings.rules.blind_after:
-                    failing = _channel_failing(name, error, failing_for, len(pending))
+                    failing = outbox_rules.channel_failing(name, error, failing_for, len(pending))
                     announcer.about_watcher([failing], not_on=name)
         self._unmarked = None
 
@@ -158,55 +157,3 @@ class Courier:
         except Exception as error:  # nothing about a chart may hold back its alert
             log.warning("No chart for alert #%d: %s", alert.id, error)
         return None
-
-
-def _grouped(deliveries: Sequence[Delivery]) -> list[list[Delivery]]:
-    """One message for each kind, except that each run's own alerts keep their order."""
-    messages: list[list[Delivery]] = []
-    latest_of_kind: dict[Kind, int] = {}
-    latest_of_run: dict[int | None, int] = {}
-    for delivery in deliveries:
-        kind, run_key = delivery.alert.notice.kind, delivery.alert.run_key
-        at = latest_of_kind.get(kind, -1)
-        if at <= latest_of_run.get(run_key, -1) or len(messages[at]) == _MOST_IN_A_MESSAGE:
-            at = latest_of_kind[kind] = len(messages)
-            messages.append([])
-        messages[at].append(delivery)
-        latest_of_run[run_key] = at
-    return messages
-
-
-def _bare(alert: Alert) -> Alert:
-    """Without the log lines, which are what a content filter or a size limit would object to."""
-    lines = ("This channel refused the whole text; `watcher alerts` has it.",)
-    return replace(alert, notice=replace(alert.notice, lines=lines))
-
-
-def _attempted(delivery: Delivery, now: float) -> Delivery:
-    # Only time spent trying counts towards expiry; days with the watcher off do not.
-    since = 0.0 if delivery.attempted_at is None else now - delivery.attempted_at
-    return replace(
-        delivery,
-        attempts=delivery.attempts + 1,
-        attempted_at=now,
-        retry_in=0.0,
-        failing_for=delivery.failing_for + min(max(since, 0.0), HOUR),
-    )
-
-
-def _failed(delivery: Delivery, error: str, now: float) -> Delivery:
-    if delivery.failing_for >= EXPIRES_AFTER:
-        return replace(delivery, state=DeliveryState.EXPIRED, last_error=error)
-    backoff = _FIRST_RETRY * 2 ** min(delivery.attempts - 1, 20) * random.uniform(1, 1.25)
-    sending_took = max(0.0, now - (delivery.attempted_at or now))
-    return replace(delivery, retry_in=sending_took + min(backoff, _LONGEST_RETRY), last_error=error)
-
-
-def _channel_failing(name: str, error: str, failing_for: float, waiting: int) -> Firing:
-    title = f"CHANNEL FAILING {name}: nothing delivered for {duration(failing_for)}"
-    lines = (
-        f"Cause: {error}.",
-        f"{plural(waiting, 'alert')} waiting; each is retried for {EXPIRES_AFTER / HOUR:.0f} h.",
-    )
-    notice = Notice(Kind.CHANNEL_FAILING, title, lines, "watcher alerts")
-    return Firing(notice, Condition(failing_condition(name)))

@@ -1,14 +1,14 @@
 """The first stage of a poll: network only, and no failure escapes."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from watcher.analysis.lifecycle import Progress, wants_scalars
 from watcher.castform.client import Client
 from watcher.castform.errors import Forbidden, NotFound, PlatformError
 from watcher.config import Rules
-from watcher.model import ExternalEval, LogEntry, Run, RunInfo
+from watcher.model import ExternalEval, LogEntry, Marks, Run, RunInfo
 
 LOGS_TIMEOUT = 4.0
 _FINAL_TIMEOUT = 8.0
@@ -22,7 +22,7 @@ class Fetched:
     retry_after: float | None = None
 
 
-def progress(client: Client, run: Run, rules: Rules) -> Fetched:
+def progress(client: Client, run: Run, rules: Rules, marks: Callable[[], Marks] = dict) -> Fetched:
     info = details = None
     try:
         # An auto-stop must not rest on a status from the last list either.
@@ -38,13 +38,13 @@ def progress(client: Client, run: Run, rules: Rules) -> Fetched:
         details = client.details(run.id)
         if not wants_scalars(run, details, rules):
             return Fetched(Progress(details), info)
-        scalars = client.scalars(run.id, details, run.scalars_digest)
+        scalars = client.scalars(run.id, details, run.scalars_digest, marks())
     except PlatformError as error:
         return Fetched(Progress(details, trouble=str(error)), info, error.retry_after)
     if failure := scalars.error:
-        partial = Progress(details, scalars=scalars.history or None, trouble=str(failure))
+        partial = Progress(details, None, scalars.history or None, scalars.growths, str(failure))
         return Fetched(partial, info, failure.retry_after)
-    return Fetched(Progress(details, scalars.digest, scalars.history), info)
+    return Fetched(Progress(details, scalars.digest, scalars.history, scalars.growths), info)
 
 
 def final_progress(client: Client, run: Run, rules: Rules) -> Fetched:

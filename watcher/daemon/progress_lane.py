@@ -9,18 +9,20 @@ from functools import partial
 
 from watcher.analysis.lifecycle import Observation, Progress
 from watcher.analysis.lifecycle.evaluate import SETTLE_LIMIT
+from watcher.analysis.metrics import TRAIN, quantity
 from watcher.daemon import fetch
 from watcher.daemon.context import Context
 from watcher.daemon.record import record
 from watcher.daemon.status_lane import StatusLane
 from watcher.daemon.workers import Workers
-from watcher.model import ENDED, Run
+from watcher.model import ENDED, Marks, Run
 from watcher.store.runs import RunHead
 
 log = logging.getLogger(__name__)
 
 _TICKS_PER_SWEEP, _SHORTEST_TICK, _LONGEST_TICK = 10, 0.25, 5.0
 _ENDED_RUN_INTERVALS = 10
+_ALWAYS_READ = ("reward", "loss")
 _SLOW_FAILURE = 5.0
 _GOLDEN = 0.6180339887  # multiples of it fall evenly in [0, 1), however many there are
 
@@ -137,14 +139,23 @@ class ProgressLane:
         if started < turn.not_before:  # waiting is being blind too, and counts towards the alert
             return fetch.Fetched(Progress(trouble=turn.trouble))
         asked = replace(run, listed=False) if self._status.list_is_broken else run
-        fetcher = fetch.final_progress if run.owes_an_ending else fetch.progress
-        fetched = fetcher(context.client, asked, context.settings.rules)
+        client, rules = context.client, context.settings.rules
+        if run.owes_an_ending:
+            fetched = fetch.final_progress(client, asked, rules)
+        else:
+            fetched = fetch.progress(client, asked, rules, partial(self._marks, run))
         trouble, now = fetched.progress.trouble, context.clock.steady()
         if trouble and not turn.trouble:
             log.warning("Cannot read %s: %s", run.label, trouble)
         turn.trouble, turn.not_before = trouble, now + (fetched.retry_after or 0)
         turn.hung = trouble is not None and now - started > _SLOW_FAILURE
         return fetched
+
+    def _marks(self, run: Run) -> Marks:
+        """Not for what the rules nearly always read: parsing it is faster than the database."""
+        with self._context.store.reading() as db:
+            train = db.scalars.marks(run.key).get(TRAIN, {})
+        return {TRAIN: {n: mark for n, mark in train.items() if quantity(n) not in _ALWAYS_READ}}
 
     def _collect(self, timeout: float | None) -> None:
         """Polls that found nothing new are most polls, and share one transaction."""

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cache, partial
 
-from watcher.analysis.lifecycle import Observation, auto_stop, evaluate
+from watcher.analysis.lifecycle import Observation, Progress, auto_stop, evaluate
 from watcher.castform.errors import PlatformError
 from watcher.daemon.context import Context
 from watcher.model import AutoStop, Run
@@ -37,9 +37,10 @@ def record(
             # A fetch that the other lane overtook could undo its news. The next poll makes up.
             if before is None or seen.based_on not in (None, before.status):
                 continue
-            reply = seen.progress.scalars if seen.progress else None
-            changed = bool(reply and db.scalars.merge(before.key, reply))
-            history = cache(partial(db.scalars.history, before.key, reply))
+            progress = seen.progress or Progress()
+            reply = progress.scalars
+            changed = bool(reply and db.scalars.merge(before.key, reply, progress.growths))
+            history = cache(partial(db.scalars.view, before.key, reply))
             conditions = {name: found.condition for name, found in opened[before.key].items()}
             try:
                 run, findings = evaluate(before, seen, changed, history, conditions, settings)

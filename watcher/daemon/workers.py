@@ -8,6 +8,7 @@ from typing import TypeVar
 
 Result = TypeVar("Result")
 
+_UNHURRIED_FOR = 0.25
 _AT_ONCE = 8
 _SLOW_AFTER = 2.0
 _MOST_THREADS = 32
@@ -24,10 +25,10 @@ class Workers:
         self._finished = threading.Condition()
 
     def submit(self, job: Callable[[], Result]) -> Future[Result]:
-        """A few run at once, not counting those that turn out to hang."""
+        submitted = time.monotonic()
 
         def admitted() -> Result:
-            started = self._wait_for_a_place()
+            started = self._wait_for_a_place(submitted)
             try:
                 return job()
             finally:
@@ -37,11 +38,17 @@ class Workers:
 
         return self._ordinary.submit(admitted)
 
-    def _wait_for_a_place(self) -> float:
+    def _wait_for_a_place(self, submitted: float) -> float:
+        """One at a time while that keeps up, since threads that share the interpreter waste CPU.
+
+        Once a job has waited, several run at once, not counting those that turn out to hang.
+        """
         with self._door, self._finished:
-            while len(self._started) >= _AT_ONCE:
-                patience = self._started[-_AT_ONCE] + _SLOW_AFTER - time.monotonic()
-                if patience <= 0:
+            while self._started:
+                turn = submitted + _UNHURRIED_FOR
+                if len(self._started) >= _AT_ONCE:
+                    turn = max(turn, self._started[-_AT_ONCE] + _SLOW_AFTER)
+                if (patience := turn - time.monotonic()) <= 0:
                     break
                 self._finished.wait(patience)
             self._started.append(time.monotonic())

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from watcher.analysis.lifecycle.endings import VERDICT_WORDS
+from watcher.analysis.curves import VERDICT_WORDS
 from watcher.diagnosis.comparison import Comparison
 from watcher.diagnosis.report import Report
 from watcher.errors import WatcherError

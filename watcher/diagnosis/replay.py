@@ -54,7 +54,7 @@ def _unfold(history: History) -> Iterator[tuple[int, History, bool]]:
                 arrivals[step].append((mode, name, value))
 
     evals = set(eval_scalars(history))
-    seen: History = {}
+    seen: dict[str, dict[str, Series]] = {}
     has_new_eval, next_look = False, 0.0
     for count, step in enumerate(sorted(arrivals), start=1):
         for mode, name, value in arrivals[step]:

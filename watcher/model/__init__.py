@@ -27,7 +27,18 @@ from watcher.model.runs import (
     Run,
     RunInfo,
 )
-from watcher.model.scalars import Direction, History, Judging, Point, Sensitivity, Series
+from watcher.model.scalars import (
+    Direction,
+    Growth,
+    Growths,
+    History,
+    Judging,
+    Mark,
+    Marks,
+    Point,
+    Sensitivity,
+    Series,
+)
 from watcher.model.watch import BlindSpell, DigestMark, Pulse, Sight
 
 __all__ = [
@@ -48,10 +59,14 @@ __all__ = [
     "Finding",
     "Firing",
     "Glance",
+    "Growth",
+    "Growths",
     "History",
     "Judging",
     "Kind",
     "LogEntry",
+    "Mark",
+    "Marks",
     "Mute",
     "Notice",
     "OpenCondition",

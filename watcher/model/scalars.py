@@ -3,6 +3,7 @@
 import math
 import operator
 from bisect import bisect_right
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple, Self
@@ -59,8 +60,25 @@ class Series:
         return Series(self.steps[:end], self.values[:end])
 
 
-History = dict[str, dict[str, Series]]
-"""Mode, then scalar name."""
+class Mark(NamedTuple):
+    """The length and checksum of a series as the platform spelled it."""
+
+    size: int
+    digest: int
+
+
+class Growth(NamedTuple):
+    """A series' new mark; and, if it has only grown `after` an earlier one, what was `added`."""
+
+    mark: Mark
+    after: Mark | None = None
+    added: Series | None = None
+
+
+# Each by mode, then by scalar name.
+History = Mapping[str, Mapping[str, Series]]
+Marks = Mapping[str, Mapping[str, Mark]]
+Growths = Mapping[str, Mapping[str, Growth]]
 
 
 class Direction(StrEnum):

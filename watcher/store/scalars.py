@@ -3,13 +3,13 @@
 import math
 import struct
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator, Mapping
 from itertools import chain, repeat
 from typing import Any
 
 from sqlalchemy import Connection, Row, bindparam, select
 
-from watcher.model import History, Point, Series
+from watcher.model import Growths, History, Mark, Marks, Series
 from watcher.store.tables import points, series
 
 # Straight to the driver, and many points to a statement: each execution gives up the
@@ -22,7 +22,7 @@ _POINTS_A_STATEMENT = 250
 _DELETE = "DELETE FROM points WHERE series_key = ? AND step = ?"
 _OF_RUN = select(series).where(series.c.run_key == bindparam("run_key"))
 _CREATE = series.insert().returning(series)
-_RESTAMP = series.update().where(series.c.key == bindparam("series_key"))
+_RESTAMP = "UPDATE series SET length = ?, digest = ?, text_size = ?, text_digest = ? WHERE key = ?"
 
 
 class Scalars:
@@ -31,33 +31,43 @@ class Scalars:
 
     def history(self, run_key: int, known: History | None = None) -> History:
         """The run's whole history. Series that the caller already has are not read again."""
-        history = {mode: dict(scalars) for mode, scalars in (known or {}).items() if scalars}
-        for row in self._connection.execute(_OF_RUN, {"run_key": run_key}).all():
-            if row.name not in history.setdefault(row.mode, {}):
-                history[row.mode][row.name] = self._read(row.key)
-        return history
+        return {mode: dict(scalars) for mode, scalars in self.view(run_key, known).items()}
 
-    def merge(self, run_key: int, reply: History) -> bool:
-        """Mirror each series that the reply has, and leave the rest. True if any changed."""
-        stored = self._series_for(run_key, reply)
+    def view(self, run_key: int, known: History | None = None) -> History:
+        """The same, but each series is read when first asked for, within this transaction."""
+        known = known or {}
+        keys: dict[str, dict[str, int]] = {mode: {} for mode in known if known[mode]}
+        for row in self._connection.execute(_OF_RUN, {"run_key": run_key}).all():
+            keys.setdefault(row.mode, {})[row.name] = row.key
+        return {mode: _Mode(keys[mode], known.get(mode, {}), self._read) for mode in keys}
+
+    def marks(self, run_key: int) -> Marks:
+        marks: dict[str, dict[str, Mark]] = {}
+        for row in self._connection.execute(_OF_RUN, {"run_key": run_key}).all():
+            if mark := _mark(row):
+                marks.setdefault(row.mode, {})[row.name] = mark
+        return marks
+
+    def merge(self, run_key: int, whole: History, growths: Growths | None = None) -> bool:
+        """Mirror each series that a reply has, and leave the rest. True if any point changed."""
         upserts: list[tuple[int, int, float]] = []
-        stamps = []
-        for mode, scalars in reply.items():
-            for name, new in scalars.items():
-                row = stored[mode, name]
-                key, length, digest = row.key, row.length, row.digest
-                head_digest, whole_digest = _digests(new, length)
-                if (len(new), whole_digest) == (length, digest):
-                    continue
-                if len(new) > length and head_digest == digest:
-                    upserts.extend(zip(repeat(key), new.steps[length:], new.values[length:]))
-                else:
-                    upserts.extend((key, *point) for point in self._revise(key, new))
-                stamps.append({"series_key": key, "length": len(new), "digest": whole_digest})
+        stamps, changed = [], False
+        for (mode, name), row in self._series_for(run_key, whole).items():
+            new, growth = whole.get(mode, {}).get(name), (growths or {}).get(mode, {}).get(name)
+            if new:
+                news, length, digest = self._differences(row, new)
+            elif growth and growth.added and growth.after == _mark(row):
+                news, length, digest = growth.added, row.length + len(growth.added), 0
+            else:
+                continue
+            upserts.extend(zip(repeat(row.key), news.steps, news.values))
+            mark = growth.mark if growth else None
+            changed = changed or bool(news) or length != row.length
+            if (length, digest, mark) != (row.length, row.digest, _mark(row)):
+                stamps.append((length, digest, *(mark or (None, None)), row.key))
         self._upsert(upserts)
-        if stamps:
-            self._connection.execute(_RESTAMP, stamps)
-        return bool(stamps)
+        self._execute_many(_RESTAMP, stamps)
+        return changed
 
     def delete(self, run_key: int) -> None:
         of_run = series.c.run_key == run_key
@@ -87,11 +97,16 @@ class Scalars:
         self._execute_many(_UPSERT.format(", ".join(["(?, ?, ?)"] * size)), batches)
         self._execute_many(_UPSERT.format("(?, ?, ?)"), rows[whole:])
 
-    def _revise(self, key: int, new: Series) -> Iterable[Point]:
-        """Deletes the points that are gone, and returns those that differ."""
-        old = dict(self._read(key).points())
-        self._execute_many(_DELETE, [(key, step) for step in old.keys() - set(new.steps)])
-        return [point for point in new.points() if not _same(old.get(point.step), point.value)]
+    def _differences(self, row: Row[Any], new: Series) -> tuple[Series, int, int]:
+        """Deletes the points that are gone. Returns those to write, and the length and digest."""
+        known = row.length
+        head_digest, digest = _digests(new, known)
+        if len(new) >= known and head_digest == row.digest:
+            return Series(new.steps[known:], new.values[known:]), len(new), digest
+        old = dict(self._read(row.key).points())
+        self._execute_many(_DELETE, [(row.key, step) for step in old.keys() - set(new.steps)])
+        revised = [point for point in new.points() if not _same(old.get(point.step), point.value)]
+        return Series([p.step for p in revised], [p.value for p in revised]), len(new), digest
 
     def _read(self, key: int) -> Series:
         query = "SELECT step, value FROM points WHERE series_key = ? ORDER BY step"
@@ -103,6 +118,29 @@ class Scalars:
     def _execute_many(self, statement: str, rows: list[Any]) -> None:
         if rows:
             self._connection.exec_driver_sql(statement, rows)
+
+
+class _Mode(Mapping[str, Series]):
+    def __init__(
+        self, keys: dict[str, int], known: Mapping[str, Series], read: Callable[[int], Series]
+    ) -> None:
+        self._keys, self._known, self._read = keys, dict(known), read
+        self._names = list(dict.fromkeys([*known, *keys]))
+
+    def __getitem__(self, name: str) -> Series:
+        if name not in self._known:
+            self._known[name] = self._read(self._keys[name])
+        return self._known[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+def _mark(row: Row[Any]) -> Mark | None:
+    return None if row.text_size is None else Mark(row.text_size, row.text_digest)
 
 
 def _digests(of: Series, head: int) -> tuple[int, int]:

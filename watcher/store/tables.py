@@ -42,7 +42,9 @@ series = Table(
     Column("mode", Text, nullable=False),
     Column("name", Text, nullable=False),
     Column("length", Integer, nullable=False),
-    Column("digest", BigInteger, nullable=False),
+    Column("digest", BigInteger, nullable=False),  # of its points; 0 if not known
+    Column("text_size", Integer),  # with text_digest, its mark
+    Column("text_digest", BigInteger),
     UniqueConstraint("run_key", "mode", "name", name="uq_series_run_mode_name"),
 )
 

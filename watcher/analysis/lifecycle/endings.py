@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from watcher.analysis.curves import Verdict, describe_best, describe_outcome
+from watcher.analysis.curves import VERDICT_WORDS, Verdict, describe_best, describe_outcome
 from watcher.analysis.external import describe_external
 from watcher.analysis.lifecycle import auto_stop
 from watcher.analysis.lifecycle.observation import Case, recovery
@@ -33,12 +33,6 @@ _MOOT_AT_THE_END = {
     Kind.RUN_MISSING,
     Kind.RUN_UNREADABLE,
     Kind.AUTO_STOP,
-}
-VERDICT_WORDS: dict[str, str] = {
-    Verdict.BEAT_BASELINE: "beat the baseline",
-    Verdict.NO_CHANGE: "no better than the baseline",
-    Verdict.WORSE: "worse than the baseline",
-    Verdict.TOO_FEW_EVALS: "too few evals to judge",
 }
 
 

@@ -9,6 +9,7 @@ from watcher.model import (
     Condition,
     Details,
     ExternalEval,
+    Growths,
     History,
     Kind,
     LogEntry,
@@ -25,6 +26,7 @@ class Progress:
     details: Details | None = None
     scalars_digest: int | None = None
     scalars: History | None = None  # also None if not asked for, or the same as last time
+    growths: Growths | None = None  # has the new points of series that `scalars` leaves out
     trouble: str | None = None
     missing: bool = False
     elapsed: float | None = None  # since the last attempt, by a clock that nobody can set
