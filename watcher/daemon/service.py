@@ -1,10 +1,12 @@
 """Keeping the daemon turning: the scheduler, the couriers' threads, signals and the watchdog."""
 
+import ctypes
 import logging
 import signal
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -33,6 +35,7 @@ _LAST_SEND_GRACE = 3.0
 _COURIER_BUSY, _COURIER_IDLE = 0.5, 10.0
 _COURIER_LINGER = 0.2  # for alerts that come close together to share a message
 _CHORES_AT_LEAST_EVERY = 15.0
+_M_ARENA_MAX = -8
 
 
 @dataclass
@@ -64,6 +67,7 @@ class Service:
         """Returns after SIGTERM or SIGINT. Fetches may still be hanging in other threads."""
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._stop)
+        _share_one_heap()
         if (store := self._open_store()) is None:
             return
         context = Context(self._settings, store, self._client)
@@ -168,3 +172,9 @@ class Service:
             self._alarm.step()
             if not self._stuck(daemon):
                 systemd.notify("WATCHDOG=1")
+
+
+def _share_one_heap() -> None:
+    """glibc gives threads heaps of their own, and each would keep its largest reply's memory."""
+    with suppress(AttributeError, OSError):  # another C library
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
