@@ -196,6 +196,12 @@ def test_the_token_follows_no_redirect_and_no_proxy(platform, webhook, monkeypat
     assert webhook.attempts == []
 
 
+def test_another_host_is_reached_through_the_users_proxy(webhook, monkeypatch):
+    monkeypatch.setenv("HTTP_PROXY", webhook.http)
+    assert Transport(10**6, 5000).request("GET", "http://castform.invalid/", None) == b"ok"
+    assert webhook.headers[0]["Host"] == "castform.invalid"
+
+
 def test_an_error_that_echoes_the_key_does_not_show_it(platform, client, monkeypatch):
     monkeypatch.setenv("CASTFORM_API_KEY", "plainlookingkey")
     platform.intercept = lambda request: Reply.error(401, f"Bad key {request.token}")

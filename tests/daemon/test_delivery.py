@@ -190,6 +190,7 @@ def test_a_decline_carries_a_chart(rig, run, webhook):
     assert base64.b64decode(chart["base64"]).startswith(b"\x89PNG")
 
 
+@pytest.mark.filterwarnings("ignore:overflow")
 def test_a_chart_that_cannot_be_drawn_holds_nothing_back(rig, run, webhook):
     record_evals(run, [1.7e308, -1.7e308, 1.7e308])
     run.status = "complete"

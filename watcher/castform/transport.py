@@ -7,10 +7,11 @@ import threading
 import time
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 import httpx
 from pydantic_core import from_json
@@ -31,6 +32,11 @@ from watcher.text import one_line
 from watcher.times import HOUR
 
 TIMEOUT = 30.0
+_HEADERS = {
+    "User-Agent": f"castform-watcher/{__version__}",
+    "Accept": "application/json",
+    "Accept-Encoding": "gzip",
+}
 _LONGEST_SILENCE = 15.0
 _LONGEST_RETRY_AFTER = HOUR
 _LARGE_REPLY = 8 * 10**6
@@ -44,13 +50,13 @@ class Transport:
     def __init__(self, max_reply_size: int, requests_per_second: float) -> None:
         self._max_reply_size = max_reply_size
         self._rate_limit = RateLimit(requests_per_second)
-        self._clients: dict[bool, httpx.Client] = {}
+        self._connections: dict[str, httpx.HTTPTransport] = {}  # by host
         self._lock = threading.Lock()
         self._reading_large_reply = threading.Lock()
 
     def close(self) -> None:
-        for client in self._clients.values():
-            client.close()
+        for connections in self._connections.values():
+            connections.close()
 
     def request(
         self,
@@ -64,20 +70,17 @@ class Transport:
     ) -> bytes:
         """The body of a successful reply. Redirects are not followed, so the token stays put."""
         host = urlsplit(url).hostname or ""
-        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        headers = _HEADERS | {"Authorization": f"Bearer {token}"} if token else _HEADERS
         try:
             self._rate_limit.wait(deadline)
             _request.deadline = deadline = deadline or time.monotonic() + TIMEOUT
-            timeout = max(deadline - time.monotonic(), 0.001)
-            with self._client_for(host).stream(
-                method,
-                url,
-                params=params,
-                json=payload,
-                headers=headers,
-                extensions={"trace": _hold_reads_to_the_deadline},
-                timeout=min(timeout, _LONGEST_SILENCE) if method == "GET" else timeout,
-            ) as response:
+            left = max(deadline - time.monotonic(), 0.001)
+            silence = httpx.Timeout(min(left, _LONGEST_SILENCE) if method == "GET" else left)
+            extensions = {"timeout": silence.as_dict(), "trace": _hold_reads_to_the_deadline}
+            request = httpx.Request(
+                method, url, params=params, json=payload, headers=headers, extensions=extensions
+            )
+            with closing(self._connections_for(request.url).handle_request(request)) as response:
                 body = self._read(response, deadline)
         except (httpx.TimeoutException, TimeoutError):
             raise TimedOut(f"{host} took too long to answer") from None
@@ -85,15 +88,14 @@ class Transport:
             cause = one_line(str(error)) or type(error).__name__
             raise Unreachable(f"cannot reach {host}: {cause}") from None
         if not response.is_success:
-            raise _error_for(response, body)
+            raise _error_for(response, body, host)
         return body
 
-    def _client_for(self, host: str) -> httpx.Client:
-        local = is_loopback(host)
+    def _connections_for(self, url: httpx.URL) -> httpx.HTTPTransport:
         with self._lock:
-            if local not in self._clients:
-                self._clients[local] = http_client(local)
-            return self._clients[local]
+            if url.host not in self._connections:
+                self._connections[url.host] = connections_for(url)
+            return self._connections[url.host]
 
     def _read(self, response: httpx.Response, deadline: float) -> bytes:
         limit, body = self._max_reply_size, bytearray()
@@ -153,11 +155,17 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def http_client(local: bool) -> httpx.Client:
-    """A client that honours proxy variables, except for this machine: no proxy can reach it."""
-    headers = {"User-Agent": f"castform-watcher/{__version__}", "Accept-Encoding": "gzip"}
+def connections_for(url: httpx.URL) -> httpx.HTTPTransport:
+    """Below httpx's Client, whose cookies and redirects we do not want and would pay for.
+
+    Proxy variables are honoured, except for this machine: no proxy can reach it.
+    """
+    proxies = {} if is_loopback(url.host) or proxy_bypass(url.host) else getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
     try:
-        return httpx.Client(headers=headers, transport=httpx.HTTPTransport() if local else None)
+        return httpx.HTTPTransport(
+            proxy=f"http://{proxy}" if proxy and "://" not in proxy else proxy
+        )
     except (ImportError, OSError, ValueError, httpx.InvalidURL) as error:
         cause = one_line(str(error))
         raise UsageError(f"A proxy or certificate variable needs fixing: {cause}") from None
@@ -176,9 +184,9 @@ def parse_json(body: bytes) -> Any:
         raise BadReply(f"the reply is {what}, not JSON") from None
 
 
-def _error_for(response: httpx.Response, body: bytes) -> PlatformError:
+def _error_for(response: httpx.Response, body: bytes, host: str) -> PlatformError:
     status = response.status_code
-    message = f"HTTP {status} from {response.url.host}"
+    message = f"HTTP {status} from {host}"
     try:
         said = parse_json(body[:10_000])["error"]
         if isinstance(said, dict):  # the inference service's shape

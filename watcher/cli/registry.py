@@ -73,10 +73,8 @@ def add(
             run = register(db, seen, judging, reset, None if auto_stop is None else armed)
         say(f"Watching {run.label} ({run.status})")
         if not is_bulk or run.polled_at:
-            say(
-                f"Judged by: {judged_by(_judge_now(workspace, run), workspace.judging(run))}",
-                indent=2,
-            )
+            history = _judge_now(workspace, run)
+            say(f"Judged by: {judged_by(history, workspace.judging(run))}", indent=2)
         if run.auto_stop is not AutoStop.OFF:
             say(f"Auto-stop: {AUTO_STOP_WORDS[run.auto_stop]}", indent=2)
     if refused:

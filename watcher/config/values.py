@@ -86,7 +86,8 @@ def parse_web_address(written: object) -> str:
     url = str(written).strip()
     with suppress(ValueError):  # whose message would quote the address, which may be a secret
         parts = urlsplit(url)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+        is_whole = parts.hostname and parts.port != 0 and url.isprintable() and " " not in url
+        if parts.scheme in ("http", "https") and is_whole:
             return url
     raise ValueError("expected an http:// or https:// address")
 

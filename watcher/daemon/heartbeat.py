@@ -3,12 +3,11 @@
 import logging
 import os
 from collections.abc import Sequence
-from urllib.parse import urlsplit
 
 import httpx
 
 from watcher.castform.errors import AuthFailed
-from watcher.castform.transport import http_client, is_loopback
+from watcher.castform.transport import connections_for
 from watcher.daemon.context import Context
 from watcher.daemon.health import check_work
 from watcher.model import Pulse, Sight
@@ -24,7 +23,7 @@ class Heartbeat:
         secret = context.settings.heartbeat_url
         self._url = secret.get_secret_value() if secret else None
         # Its own client, which has never seen the bearer token.
-        self._http = self._url and http_client(is_loopback(urlsplit(self._url).hostname or ""))
+        self._http = self._url and httpx.Client(transport=connections_for(httpx.URL(self._url)))
         self._pinged_at: float | None = None
         self._pinged_for: float | None = None
         self._error: str | None = None

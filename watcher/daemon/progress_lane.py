@@ -1,9 +1,10 @@
 """Progress: one request for each live run, spread over the interval; scalars when it moved."""
 
 import logging
+import math
 import threading
 import time
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -60,7 +61,7 @@ class ProgressLane:
     def sweep(self) -> None:
         """Polls every run once, now."""
         self._start(only_due=False)
-        self._collect(timeout=None)
+        self._collect(timeout=math.inf)
 
     def _start(self, only_due: bool) -> None:
         context = self._context
@@ -157,10 +158,10 @@ class ProgressLane:
             train = db.scalars.marks(run.key).get(TRAIN, {})
         return {TRAIN: {n: mark for n, mark in train.items() if quantity(n) not in _ALWAYS_READ}}
 
-    def _collect(self, timeout: float | None) -> None:
+    def _collect(self, timeout: float) -> None:
         """Polls that found nothing new are most polls, and share one transaction."""
         in_flight = {turn.poll: turn for turn in self._turns.values() if turn.poll}
-        finished = wait(in_flight, timeout).done
+        finished = self._workers.wait(in_flight, timeout)
         if finished or not in_flight:
             self.last_result_at = time.monotonic()
         for poll in finished:

@@ -1,55 +1,78 @@
-"""Threads for polls, arranged so that a slow run delays no other."""
+"""Threads for polls: as few as keep up, and arranged so that a slow run delays no other."""
 
 import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from collections import deque
+from collections.abc import Callable, Collection
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import Any, TypeVar
 
 Result = TypeVar("Result")
 
 _UNHURRIED_FOR = 0.25
-_AT_ONCE = 8
+_AT_ONCE, _AT_ONCE_APART = 8, 4
 _SLOW_AFTER = 2.0
 _MOST_THREADS = 32
-_AT_ONCE_APART = 4
 
 
 class Workers:
+    """One thread works through the queue, since threads that share the interpreter waste CPU.
+
+    When jobs wait, more join it, not counting those that turn out to hang.
+    """
+
     def __init__(self) -> None:
-        self._ordinary = ThreadPoolExecutor(_MOST_THREADS, "progress")
         self.urgent = ThreadPoolExecutor(_AT_ONCE_APART, "urgent")
         self.slow = ThreadPoolExecutor(_AT_ONCE_APART, "slow")
-        self._started: list[float] = []
-        self._door = threading.Lock()
-        self._finished = threading.Condition()
+        self._threads = ThreadPoolExecutor(_MOST_THREADS, "progress")
+        self._queue: deque[tuple[float, Callable[[], Any], Future[Any]]] = deque()
+        self._busy_since: dict[object, float] = {}  # by worker
+        self._lock = threading.Lock()
 
     def submit(self, job: Callable[[], Result]) -> Future[Result]:
-        submitted = time.monotonic()
+        future: Future[Result] = Future()
+        with self._lock:
+            self._queue.append((time.monotonic(), job, future))
+            if not self._busy_since:
+                self._add_worker()
+        return future
 
-        def admitted() -> Result:
-            started = self._wait_for_a_place(submitted)
-            try:
-                return job()
-            finally:
-                with self._finished:
-                    self._started.remove(started)
-                    self._finished.notify()
+    def wait(self, futures: Collection[Future[Result]], timeout: float) -> set[Future[Result]]:
+        """Those that finish in time. Waiting here is also what brings in more workers."""
+        deadline = time.monotonic() + timeout
+        while True:
+            self._keep_up()
+            left = deadline - time.monotonic()
+            done, not_done = wait(futures, min(left, _UNHURRIED_FOR))
+            if not not_done or left <= _UNHURRIED_FOR:
+                return done
 
-        return self._ordinary.submit(admitted)
+    def _keep_up(self) -> None:
+        with self._lock:
+            now = time.monotonic()
+            if self._queue and now - self._queue[0][0] >= _UNHURRIED_FOR:
+                for _ in range(min(self._places(now), _MOST_THREADS - len(self._busy_since))):
+                    self._add_worker()
 
-    def _wait_for_a_place(self, submitted: float) -> float:
-        """One at a time while that keeps up, since threads that share the interpreter waste CPU.
+    def _places(self, now: float) -> int:
+        return _AT_ONCE - sum(now - since < _SLOW_AFTER for since in self._busy_since.values())
 
-        Once a job has waited, several run at once, not counting those that turn out to hang.
-        """
-        with self._door, self._finished:
-            while self._started:
-                turn = submitted + _UNHURRIED_FOR
-                if len(self._started) >= _AT_ONCE:
-                    turn = max(turn, self._started[-_AT_ONCE] + _SLOW_AFTER)
-                if (patience := turn - time.monotonic()) <= 0:
-                    break
-                self._finished.wait(patience)
-            self._started.append(time.monotonic())
-            return self._started[-1]
+    def _add_worker(self) -> None:
+        worker = object()
+        self._busy_since[worker] = time.monotonic()
+        self._threads.submit(self._work, worker)
+
+    def _work(self, worker: object) -> None:
+        while True:
+            with self._lock:
+                del self._busy_since[worker]
+                now = time.monotonic()
+                if not self._queue or self._places(now) <= 0:
+                    return
+                _, job, future = self._queue.popleft()
+                self._busy_since[worker] = now
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(job())
+                except Exception as error:
+                    future.set_exception(error)

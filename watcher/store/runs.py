@@ -2,8 +2,9 @@
 
 import re
 import shlex
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import fields, replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
@@ -59,7 +60,7 @@ class Runs:
 
     def with_keys(self, keys: Collection[int]) -> dict[int, Run]:
         rows = self._connection.execute(_WITH_KEYS, {"keys": list(keys)})
-        return {row.key: _run(row) for row in rows}
+        return {row.key: _run(*row) for row in rows}
 
     def get(self, source: str, run_id: str) -> Run | None:
         return next(iter(self._where((runs.c.source == source) & (runs.c.id == run_id))), None)
@@ -104,7 +105,7 @@ class Runs:
 
     def _where(self, match: ColumnElement[bool]) -> list[Run]:
         query = select(runs).where(match).order_by(runs.c.key)
-        return [_run(row) for row in self._connection.execute(query)]
+        return [_run(*row) for row in self._connection.execute(query)]
 
 
 def _row(run: Run) -> dict[str, Any]:
@@ -112,6 +113,7 @@ def _row(run: Run) -> dict[str, Any]:
     return {name: getattr(run, name) for name in _COLUMNS if name != "key"} | {"state": state}
 
 
-def _run(row: Iterable[Any]) -> Run:
+@lru_cache(256)  # a poll reads its run again to save it, and mostly finds it unchanged
+def _run(*row: Any) -> Run:
     *columns, state = row
     return _RUN.validate_python(from_json(state) | dict(zip(_COLUMNS, columns, strict=True)))
