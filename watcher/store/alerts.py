@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, select
 
 from watcher.model import Alert, Condition, Kind, Notice, OpenCondition, Run, Severity
+from watcher.store.runs import padded
 from watcher.store.tables import alerts, conditions, runs
 
 WITH_RUN = select(
@@ -77,7 +78,7 @@ class Conditions:
 
     def of_runs(self, keys: Collection[int]) -> defaultdict[int, dict[str, OpenCondition]]:
         found: defaultdict[int, dict[str, OpenCondition]] = defaultdict(dict)
-        for row in self._connection.execute(_OF_RUNS, {"keys": list(keys)}):
+        for row in self._connection.execute(_OF_RUNS, {"keys": padded(keys)}):
             found[row.run_key][row.name] = _open_condition(row)
         return found
 

@@ -59,7 +59,7 @@ class Runs:
         return self._where(runs.c.watched)
 
     def with_keys(self, keys: Collection[int]) -> dict[int, Run]:
-        rows = self._connection.execute(_WITH_KEYS, {"keys": list(keys)})
+        rows = self._connection.execute(_WITH_KEYS, {"keys": padded(keys)})
         return {row.key: _run(*row) for row in rows}
 
     def get(self, source: str, run_id: str) -> Run | None:
@@ -106,6 +106,11 @@ class Runs:
     def _where(self, match: ColumnElement[bool]) -> list[Run]:
         query = select(runs).where(match).order_by(runs.c.key)
         return [_run(*row) for row in self._connection.execute(query)]
+
+
+def padded(keys: Collection[int]) -> list[int]:
+    """To a power of two, since SQLite keeps a large compiled statement for each length of list."""
+    return [*keys, *[0] * (2 ** len(keys).bit_length() - len(keys))]
 
 
 def _row(run: Run) -> dict[str, Any]:
