@@ -9,6 +9,7 @@ import pytest
 from apprise.plugins.slack import NotifySlack
 
 from tests.support import DaemonProcess, Mailbox, Rig, Webhook
+from watcher import secrets
 from watcher.cli.app import main
 from watcher.demo.platform import Platform
 from watcher.store import Store
@@ -32,6 +33,12 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("MPLCONFIGDIR", str(tmp_path.parent / "matplotlib"))
     monkeypatch.chdir(folder)
     return folder
+
+
+@pytest.fixture(autouse=True)
+def no_known_secrets(monkeypatch):
+    """A process masks every secret that it has met, and so would mask an earlier test's."""
+    monkeypatch.setattr(secrets, "known", secrets.KnownSecrets())
 
 
 @pytest.fixture

@@ -144,6 +144,11 @@ class Rig:
         self.clock.wall += seconds
         self.clock.uptime += seconds
 
+    def step(self):
+        """One turn of the polling that the service schedules. A read that hangs stays in flight."""
+        self.daemon.status.poll()
+        self.daemon.progress.step()
+
     def poll(self, times=1, every=60):
         for _ in range(times):
             self.wait(every)

@@ -35,26 +35,38 @@ _LABELLED = [
     )
 ]
 
-_lasting: set[str] = set()
-_rotating: deque[str] = deque(maxlen=16)
-_lock = threading.Lock()
+
+class KnownSecrets:
+    """The exact secrets that this process has met. Of those that rotate, the latest are kept."""
+
+    def __init__(self) -> None:
+        self._lasting: set[str] = set()
+        self._rotating: deque[str] = deque(maxlen=16)
+        self._lock = threading.Lock()
+
+    def add(self, secret: str, rotates: bool) -> None:
+        with self._lock:
+            if not rotates:
+                self._lasting.add(secret)
+            elif secret not in self._rotating:
+                self._rotating.append(secret)
+
+    def found_in(self, text: str) -> list[str]:
+        with self._lock:
+            return [secret for secret in (*self._lasting, *self._rotating) if secret in text]
+
+
+known = KnownSecrets()
 
 
 def remember(secret: str, *, rotates: bool = False) -> None:
-    """Mask this exact text wherever it turns up. Of those that rotate, the latest are kept."""
-    if len(secret) < _SHORTEST:
-        return
-    with _lock:
-        if not rotates:
-            _lasting.add(secret)
-        elif secret not in _rotating:
-            _rotating.append(secret)
+    """Mask this exact text wherever it turns up."""
+    if len(secret) >= _SHORTEST:
+        known.add(secret, rotates)
 
 
 def mask(text: str) -> str:
-    with _lock:
-        present = [secret for secret in (*_lasting, *_rotating) if secret in text]
-    for secret in sorted(present, key=len, reverse=True):
+    for secret in sorted(known.found_in(text), key=len, reverse=True):
         text = text.replace(secret, MASK)
     return _mask_by_shape_cached(text) if len(text) <= _LONGEST_CACHED else _mask_by_shape(text)
 

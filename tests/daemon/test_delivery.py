@@ -1,9 +1,10 @@
 import base64
+import threading
 from datetime import UTC, datetime
 
 import pytest
 
-from tests.support import FALL, RISE, record_evals
+from tests.support import FALL, RISE, eventually, record_evals
 from watcher.times import DAY, HOUR, MINUTE
 
 
@@ -224,3 +225,29 @@ def test_trouble_found_run_by_run_in_one_sweep_is_two_messages(platform, rig, we
         "NON-FINITE sweep-0",
         "NON-FINITE (4)",
     ]
+
+
+def test_a_recovery_waits_for_its_alert_even_when_that_one_is_muted(rig, run, webhook, watcher):
+    watcher("mute", "--kind", "failed", "--for", "2h")
+    run.status = "failed"
+    rig.poll()
+    run.status = "active"
+    rig.poll()
+    assert (rig.kinds, webhook.titles) == (["failed", "recovered"], [])
+    rig.poll(every=2 * HOUR)
+    assert [title.split()[0] for title in webhook.titles] == ["FAILED", "RECOVERED"]
+
+
+def test_a_send_that_fails_after_its_alert_was_skipped_does_not_revive_it(rig, run, webhook):
+    webhook.status = 500
+    stall(rig)
+    webhook.gate.clear()
+    rig.wait(MINUTE)
+    sending = threading.Thread(target=rig.daemon.couriers[0].deliver_next)
+    sending.start()
+    eventually(lambda: len(webhook.attempts) == 2)
+    record_evals(run, [0.5])
+    rig.step()
+    webhook.gate.set()
+    sending.join()
+    assert rig.states == ["skipped", "pending"]

@@ -1,3 +1,4 @@
+import threading
 import time
 
 import pytest
@@ -186,3 +187,38 @@ def test_the_next_step_names_a_run_so_that_it_works_as_printed(platform, rig, wa
     commands = [alert.notice.next_step for alert in rig.alerts]
     assert commands == [f"watcher logs {run.id}" for run in runs[:4]] + ["watcher logs plain"]
     assert [watcher(*command.split()[1:]).code for command in commands] == [0] * 5
+
+
+def test_a_slow_read_that_an_ending_overtook_does_not_revive_the_run(platform, rig):
+    run, asked, gate = platform.launch("a"), threading.Event(), threading.Event()
+    rig.poll()
+    run.listed = False  # so its status comes with its progress
+    rig.poll()
+
+    def hang_once(request):
+        if request.route == "details" and not asked.is_set():
+            asked.set()
+            gate.wait()
+
+    platform.intercept = hang_once
+    rig.wait(60)
+    rig.step()
+    assert asked.wait(30)
+    run.listed, run.status = True, "failed"
+    rig.wait(15)
+    rig.step()
+    assert rig.kinds == ["failed"]
+    gate.set()
+    rig.poll(3)
+    assert rig.kinds == ["failed"]
+
+
+def test_a_settled_run_that_resumes_is_read_again(platform, rig, watcher):
+    run = platform.launch("a")
+    rig.poll()
+    run.status = "failed"
+    rig.poll(4)
+    run.status = "active"
+    record_evals(run, RISE[:3])
+    rig.poll(2)
+    assert watcher("list", "--json").json[0]["latest_step"] == 20

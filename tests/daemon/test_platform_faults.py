@@ -215,3 +215,15 @@ def test_more_hung_runs_than_workers_delay_no_healthy_one(platform, rig, watcher
     rig.daemon.status.poll()
     rig.daemon.progress.step()
     assert watcher("status", "healthy", "--json").json["latest_step"] == 0
+
+
+def test_a_token_that_is_rejected_early_is_renewed_in_the_same_poll(
+    platform, rig, monkeypatch, home
+):
+    save_login(platform, monkeypatch, home, "session-one")
+    run = platform.launch("a")
+    rig.poll()
+    platform.tokens.clear()
+    run.status = "failed"
+    rig.poll()
+    assert rig.kinds == ["failed"]
