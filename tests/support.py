@@ -12,12 +12,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from aiosmtpd.controller import Controller
 
-from watcher.castform.client import Client
 from watcher.config import Settings
 from watcher.daemon.context import Clock, Context
 from watcher.daemon.daemon import Daemon
 from watcher.notify.channels import open_channel
 from watcher.notify.messages import Composer
+from watcher.sources.castform.client import Client
 
 SLACK_URL = "https://hooks.slack.com/services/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"
 

@@ -10,17 +10,17 @@ from contextlib import suppress
 
 import pytest
 
-from watcher.castform import payloads
-from watcher.castform.client import Client
-from watcher.castform.credentials import Tokens, find_credential
-from watcher.castform.errors import AuthFailed, BadReply, TimedOut
-from watcher.castform.profile import find_profile, run_id_in
-from watcher.castform.rate_limit import RateLimit
-from watcher.castform.transport import Transport, parse_json
 from watcher.config import Poll
 from watcher.demo.platform import Reply
 from watcher.errors import UsageError
 from watcher.model import Series
+from watcher.sources import values
+from watcher.sources.castform.client import Client
+from watcher.sources.castform.credentials import Tokens, find_credential
+from watcher.sources.castform.profile import find_profile, run_id_in
+from watcher.sources.errors import AuthFailed, BadReply, TimedOut
+from watcher.sources.http import Transport, parse_json
+from watcher.sources.rate_limit import RateLimit
 
 PROFILES = """
 active_profile = "staging"
@@ -228,9 +228,9 @@ def test_urgent_requests_do_not_queue_behind_others_but_keep_to_the_cap():
 def test_every_spelling_of_a_non_finite_value_is_read():
     spellings = ["null", "NaN", '"NaN"', "Infinity", '"Infinity"', '"-Infinity"', "0.5"]
     points = ",".join(f'{{"step": {n}, "value": {v}}}' for n, v in enumerate(spellings))
-    values = payloads.scalars(parse_json(f'{{"loss": [{points}]}}'.encode()))["loss"].values
-    assert all(map(math.isnan, values[:3]))
-    assert values[3:] == [math.inf, math.inf, -math.inf, 0.5]
+    numbers = values.scalars(parse_json(f'{{"loss": [{points}]}}'.encode()))["loss"].values
+    assert all(map(math.isnan, numbers[:3]))
+    assert numbers[3:] == [math.inf, math.inf, -math.inf, 0.5]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from tests.diagnosis.hosting import OVERFIT, register, trained, write_rows
-from watcher.demo.platform import furnish
+from watcher.demo.platform import add_rollouts
 
 pytestmark = pytest.mark.conformance
 
@@ -28,7 +28,7 @@ def official(*args):
 def run(platform, home):
     run = trained(platform, "run", OVERFIT)
     run.log("error", "The reward failed", "KeyError: 'answer'")
-    write_rows(home / "eval.jsonl", *furnish(run))
+    write_rows(home / "eval.jsonl", *add_rollouts(run))
     return run
 
 

@@ -5,11 +5,11 @@ import json
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from watcher.castform import payloads
-from watcher.castform.errors import BadReply
-from watcher.castform.growth import read_scalars
-from watcher.castform.transport import parse_json
 from watcher.model import Run
+from watcher.sources import values
+from watcher.sources.castform.growth import read_scalars
+from watcher.sources.errors import BadReply
+from watcher.sources.http import parse_json
 
 STYLES = st.sampled_from([{}, {"separators": (",", ":")}, {"indent": 1}])
 NAMES = st.sampled_from(["a", "b", "a[1]", "]", " a"])
@@ -42,7 +42,7 @@ def test_polling_reply_after_reply_stores_what_the_last_one_says(store, edits, s
                 )
             body = json.dumps(reply, **style).encode()
             try:
-                expected |= payloads.scalars(parse_json(body))
+                expected |= values.scalars(parse_json(body))
             except BadReply:
                 continue
             whole, growth = read_scalars(body, db.scalars.marks(key).get("train", {}), None)

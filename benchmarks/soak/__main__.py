@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from itertools import cycle, islice
 
 from benchmarks.soak.first_start import kill_first_start
-from benchmarks.soak.ordeal import Ordeal
+from benchmarks.soak.kill_loop import KillLoop
 
 _MIX = ("at random", "mid-send", "first start", "at random", "mid-send", "at random", "starting")
 _MOST_PROBLEMS_SHOWN = 30
@@ -27,33 +27,33 @@ def main() -> int:
     moments = list(islice(cycle(_MIX), options.kills))
     chance.shuffle(moments)
     with ExitStack() as resources:
-        ordeal = Ordeal(options.seed, resources)
-        kills = Counter(_kill(moment, ordeal, chance) for moment in moments)
-        figures = ordeal.settle()
-        if ordeal.problems:
-            print(f"The database and the log are kept in {ordeal.keep_evidence()}")
+        loop = KillLoop(options.seed, resources)
+        kills = Counter(_kill(moment, loop, chance) for moment in moments)
+        figures = loop.settle()
+        if loop.problems:
+            print(f"The database and the log are kept in {loop.keep_evidence()}")
 
     print(f"{kills.total()} kills with seed {options.seed}, in {time.monotonic() - began:.0f} s")
-    for heading, counts in {"Kills": kills, **ordeal.faults, "Audit": figures}.items():
+    for heading, counts in {"Kills": kills, **loop.faults, "Audit": figures}.items():
         print(f"\n{heading}")
         for name, count in sorted(counts.items()):
             print(f"{count:>8,}  {name}")
-    print(f"\n{len(ordeal.problems)} problems", *ordeal.problems[:_MOST_PROBLEMS_SHOWN], sep="\n")
-    return 1 if ordeal.problems else 0
+    print(f"\n{len(loop.problems)} problems", *loop.problems[:_MOST_PROBLEMS_SHOWN], sep="\n")
+    return 1 if loop.problems else 0
 
 
-def _kill(moment: str, ordeal: Ordeal, chance: random.Random) -> str:
+def _kill(moment: str, loop: KillLoop, chance: random.Random) -> str:
     """Returns where the kill landed."""
     match moment:
         case "first start":
             moment, problems = kill_first_start(chance)
-            ordeal.problems += problems
+            loop.problems += problems
         case "starting":
-            ordeal.kill_while_starting()
+            loop.kill_while_starting()
         case "mid-send":
-            ordeal.kill_mid_send()
+            loop.kill_mid_send()
         case _:
-            ordeal.kill_at_random()
+            loop.kill_at_random()
     return moment
 
 

@@ -2,10 +2,11 @@
 
 import random
 
+from tests.runs import make_run
 from watcher.analysis.detectors import detect
 from watcher.config.settings import Rules
 from watcher.diagnosis.replay import apply, replay_run
-from watcher.model import Run, Series
+from watcher.model import Series
 
 EVERY = 10  # steps between points
 OVERFIT = [0.41, 0.47, 0.53, 0.58, 0.62, 0.64, 0.62, 0.59, 0.56, 0.52, 0.49, 0.47, 0.45, 0.44]
@@ -39,7 +40,7 @@ def noisy(values, deviation, seed=0):
 def run_of(history, **fields):
     """A run that is at its history's last step, and planned to end there."""
     last = max(s.steps[-1] for scalars in history.values() for s in scalars.values())
-    return Run("r1", **{"name": "lr1e-4", "total_steps": last + 1, "latest_step": last, **fields})
+    return make_run(**{"name": "lr1e-4", "total_steps": last + 1, "latest_step": last, **fields})
 
 
 def replayed(history, rules=None, **fields):

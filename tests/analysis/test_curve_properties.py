@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from watcher.analysis.curves import describe_outcome, summarize
 from watcher.analysis.detectors import ALL
-from watcher.analysis.detectors.scene import Scene
+from watcher.analysis.detectors.inputs import DetectorInput
 from watcher.analysis.noise import misfit
 from watcher.config.settings import Rules, Threshold
-from watcher.model import Judging
+from watcher.model import EvalOverrides
 
 quick = settings(max_examples=100, derandomize=True, deadline=None, database=None)
 
@@ -47,10 +47,10 @@ def test_polling_the_same_data_again_adds_nothing(name, polls, total_steps):
 @given(names, anything, anything, plans)
 def test_no_numbers_make_a_detector_or_a_summary_fail(name, eval_values, train_values, total_steps):
     history = both(name, eval_values, train_values)
-    scene = Scene(run_of(history, total_steps=total_steps), history, {}, RULES)
+    scene = DetectorInput(run_of(history, total_steps=total_steps), history, {}, RULES)
     for detector in ALL:  # not through `detect`, which would only log the failure
         assert all("lr1e-4" in finding.notice.title for finding in detector(scene))
-    assert describe_outcome(summarize(history, Judging()))
+    assert describe_outcome(summarize(history, EvalOverrides()))
 
 
 @quick

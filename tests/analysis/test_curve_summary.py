@@ -4,11 +4,11 @@ import pytest
 from curve_kit import OVERFIT, evals, line, noisy, series
 
 from watcher.analysis.curves import describe_best, describe_outcome, differ, summarize
-from watcher.model import Judging
+from watcher.model import EvalOverrides
 
 
 def summary_of(values, name="reward", **judging):
-    return summarize(evals(values, name), Judging(**judging))
+    return summarize(evals(values, name), EvalOverrides(**judging))
 
 
 @pytest.mark.parametrize(
@@ -49,12 +49,12 @@ def test_the_users_baseline_replaces_the_eval_at_step_0():
 
 
 def test_a_late_first_eval_is_not_called_a_baseline():
-    summary = summarize({"eval": {"reward": series([0.41, 0.58], start=20)}}, Judging())
+    summary = summarize({"eval": {"reward": series([0.41, 0.58], start=20)}}, EvalOverrides())
     assert describe_best(summary) == "Best eval reward 0.58 at step 30; first eval 0.41."
 
 
 def test_train_is_never_judged():
-    summary = summarize({"train": {"reward": series(OVERFIT)}}, Judging())
+    summary = summarize({"train": {"reward": series(OVERFIT)}}, EvalOverrides())
     assert (summary.best, summary.verdict) == (None, "too_few_evals")
     assert describe_outcome(summary) == ["There is no eval to judge it by."]
 

@@ -1,5 +1,4 @@
 import random
-from dataclasses import replace
 
 import pytest
 from curve_kit import (
@@ -18,7 +17,7 @@ from curve_kit import (
 
 from watcher.analysis.detectors import reason_to_stop
 from watcher.config.settings import Rules
-from watcher.model import Direction, Judging, Pace, Sensitivity
+from watcher.model import Direction, EvalOverrides, Pace, Sensitivity
 
 RISE = line(0.3, 0.55, 0.62, 0.65, points=20)
 PLATEAU = [0.3, 0.45, 0.55, 0.6, 0.61, 0.6, 0.605, 0.595, 0.6]
@@ -86,8 +85,8 @@ def test_higher_sensitivity_alerts_sooner_and_a_runs_own_setting_wins():
         steps_of("eval_decline", history, Rules(sensitivity=level))[0] for level in Sensitivity
     )
     assert high < normal < low
-    own = Judging(sensitivity=Sensitivity.HIGH)
-    assert steps_of("eval_decline", history, Rules(sensitivity="low"), judging=own) == [high]
+    own = EvalOverrides(sensitivity=Sensitivity.HIGH)
+    assert steps_of("eval_decline", history, Rules(sensitivity="low"), overrides=own) == [high]
 
 
 def test_a_decline_states_its_evidence():
@@ -149,7 +148,7 @@ def test_a_reason_to_stop_needs_a_decline():
     falling, rising = evals(OVERFIT), evals(RISE)
     assert "past its peak" in reason_to_stop(run_of(falling), falling, Rules())
     assert reason_to_stop(run_of(rising), rising, Rules()) is None
-    upside_down = replace(run_of(rising), judging=Judging(direction=Direction.LOWER))
+    upside_down = run_of(rising, overrides=EvalOverrides(direction=Direction.LOWER))
     assert "past its peak" in reason_to_stop(upside_down, rising, Rules())
 
 
@@ -195,7 +194,7 @@ def test_a_flat_run_that_takes_off_recovers():
 
 
 def test_a_run_that_is_level_above_the_users_baseline_is_not_flat():
-    assert "eval_flat" not in kinds(evals([0.4] * 20), judging=Judging(baseline=0.2))
+    assert "eval_flat" not in kinds(evals([0.4] * 20), overrides=EvalOverrides(baseline=0.2))
 
 
 def test_a_flat_sft_run_is_not_sent_to_rollouts_that_it_lacks():
@@ -206,6 +205,6 @@ def test_a_flat_sft_run_is_not_sent_to_rollouts_that_it_lacks():
 def test_eval_scalars_that_we_cannot_judge_are_named_until_the_user_picks_one():
     held, history = {}, evals([1, 2], "bleu")
     assert "It has: bleu" in poll(history, held)["no_eval_metric"].lines
-    assert poll(history, held, judging=Judging("bleu")) == {}
+    assert poll(history, held, overrides=EvalOverrides("bleu")) == {}
     assert held == {}
     assert poll(train([1, 2])) == {}

@@ -2,7 +2,7 @@ import pytest
 from curve_kit import series
 
 from watcher.analysis.metrics import choose_metric, components, train_series
-from watcher.model import Direction, Judging
+from watcher.model import Direction, EvalOverrides
 
 
 def logged(**modes):
@@ -27,7 +27,7 @@ def logged(**modes):
     ],
 )
 def test_the_metric_needs_no_configuration(eval_names, train_names, name, direction):
-    metric = choose_metric(logged(eval=eval_names, train=train_names), Judging())
+    metric = choose_metric(logged(eval=eval_names, train=train_names), EvalOverrides())
     assert (metric.mode, metric.name, metric.direction) == ("eval", name, direction)
 
 
@@ -42,16 +42,16 @@ def test_the_metric_needs_no_configuration(eval_names, train_names, name, direct
     ],
 )
 def test_nothing_else_is_judged_by_mistake(history):
-    assert choose_metric(history, Judging()) is None
+    assert choose_metric(history, EvalOverrides()) is None
 
 
 @pytest.mark.parametrize(
     ("judging", "name", "direction"),
     [
-        (Judging("bleu"), "eval/bleu", "higher"),
-        (Judging("eval/WER"), "wer", "lower"),
-        (Judging("eval/bleu", Direction.LOWER), "eval/bleu", "lower"),
-        (Judging(direction=Direction.LOWER), "reward", "lower"),
+        (EvalOverrides("bleu"), "eval/bleu", "higher"),
+        (EvalOverrides("eval/WER"), "wer", "lower"),
+        (EvalOverrides("eval/bleu", Direction.LOWER), "eval/bleu", "lower"),
+        (EvalOverrides(direction=Direction.LOWER), "reward", "lower"),
     ],
 )
 def test_the_user_has_the_last_word(judging, name, direction):
@@ -60,12 +60,12 @@ def test_the_user_has_the_last_word(judging, name, direction):
 
 
 def test_a_named_metric_that_is_missing_is_not_replaced_by_a_guess():
-    assert choose_metric(logged(eval=["reward"]), Judging("bleu")) is None
+    assert choose_metric(logged(eval=["reward"]), EvalOverrides("bleu")) is None
 
 
 def test_an_eval_scalar_in_the_train_mode_is_told_from_its_train_counterpart():
     history = logged(train=["eval/loss", "train/loss"])
-    metric = choose_metric(history, Judging())
+    metric = choose_metric(history, EvalOverrides())
     assert (metric.name, metric.label) == ("eval/loss", "eval loss")
     assert train_series(history, metric) is history["train"]["train/loss"]
 

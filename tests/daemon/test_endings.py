@@ -4,7 +4,7 @@ import time
 import pytest
 
 from tests.support import FALL, RISE, record_evals
-from watcher.demo.platform import Reply, furnish
+from watcher.demo.platform import Reply, add_rollouts
 
 TRACEBACK = """Traceback (most recent call last):
   File "/app/main.py", line 88, in reward_fn
@@ -67,7 +67,7 @@ def test_a_summary_waits_for_scalars_that_come_after_the_end(platform, rig):
     run.status = "complete"
     rig.poll()
     record_evals(run, [0.7])
-    furnish(run)
+    add_rollouts(run)
     rig.poll(2)
     assert "complete" not in rig.kinds
     rig.poll()

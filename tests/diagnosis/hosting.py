@@ -5,9 +5,9 @@ import random
 import time
 from dataclasses import replace
 
-from watcher.castform.client import Client
 from watcher.config import Poll
 from watcher.demo.platform import HostedExample, HostedRollout, Reply
+from watcher.sources.castform.client import Client
 
 OVERFIT = [0.40, 0.46, 0.52, 0.58, 0.62, 0.65, 0.62, 0.58, 0.54, 0.50, 0.47, 0.44]
 RISING = [0.40, 0.45, 0.50, 0.54, 0.57, 0.60, 0.62, 0.63, 0.64, 0.645, 0.65, 0.655]
@@ -30,7 +30,7 @@ def register(store, hosted, age=0.0):
     """Store the run as a daemon would have, `age` seconds ago."""
     with Client(Poll(max_requests_per_second=1000)) as client, store.writing() as db:
         details = client.details(hosted.id)
-        run = client.new_run(client.run_info(hosted.id)).at(details)
+        run = client.new_run(client.run_info(hosted.id)).with_details(details)
         run = db.runs.add(replace(run, polled_at=time.time() - age))
         db.scalars.merge(run.key, client.scalars(run.id, details).history)
     return run

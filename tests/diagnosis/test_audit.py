@@ -3,7 +3,7 @@ from statistics import fmean
 import pytest
 
 from tests.diagnosis.hosting import OVERFIT, example, trained, write_rows
-from watcher.demo.platform import Reply, furnish
+from watcher.demo.platform import Reply, add_rollouts
 
 
 @pytest.fixture
@@ -85,7 +85,7 @@ def test_the_sample_is_bounded_and_survives_a_lost_transcript(platform, audit):
 
 def test_a_furnished_run_follows_its_curve_and_shows_every_finding(home, platform, watcher):
     run = trained(platform, "run", OVERFIT)
-    write_rows(home / "eval.jsonl", *furnish(run))
+    write_rows(home / "eval.jsonl", *add_rollouts(run))
     means = [fmean(e.rollouts[i].total for e in run.examples["eval"]) for i in range(len(OVERFIT))]
     assert means == pytest.approx(OVERFIT, abs=0.02)
     text = watcher("rollouts", "run", "--audit").out

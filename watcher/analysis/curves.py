@@ -6,7 +6,7 @@ from enum import StrEnum, auto
 
 from watcher.analysis.metrics import Metric, choose_metric
 from watcher.analysis.noise import levels, mean, noise
-from watcher.model import History, Judging, Point, Series
+from watcher.model import EvalOverrides, History, Point, Series
 from watcher.text import number, plural
 
 FEWEST_EVALS = 4
@@ -56,10 +56,10 @@ class Summary:
         return deviations * (self.noise or 0.0) + doubt * abs(value)
 
 
-def summarize(history: History, judging: Judging) -> Summary:
-    metric = choose_metric(history, judging)
+def summarize(history: History, overrides: EvalOverrides) -> Summary:
+    metric = choose_metric(history, overrides)
     curve = history[metric.mode][metric.name].finite() if metric else Series([], [])
-    return summarize_curve(metric, curve, judging.baseline)
+    return summarize_curve(metric, curve, overrides.baseline)
 
 
 def summarize_curve(metric: Metric | None, curve: Series, given_baseline: float | None) -> Summary:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, time, timedelta, tzinfo
 from watcher.analysis.curves import VERDICT_WORDS
 from watcher.analysis.lifecycle.endings import headline
 from watcher.config import Settings
-from watcher.model import BlindSpell, Kind, Notice, Run, Severity, Sight
+from watcher.model import Kind, Notice, Outage, Run, Severity, SourceHealth
 from watcher.text import number, plural
 from watcher.times import clock_time, duration
 
@@ -28,18 +28,18 @@ def runs_of_interest(runs: Sequence[Run], since: float) -> list[Run]:
     return [run for run in runs if not run.ended or (run.status_since or since) >= since]
 
 
-def blind_spells(sight: Sight, since: float, now: float, settings: Settings) -> list[BlindSpell]:
+def blind_spells(sight: SourceHealth, since: float, now: float, settings: Settings) -> list[Outage]:
     spells = [spell for spell in sight.blind_spells if spell.end > since]
     start = sight.good_at or now - sight.failing_for
     if sight.good_at is None or now - start > settings.blind_gap:
-        spells.append(BlindSpell(start, now, sight.error or "the watcher is not running"))
+        spells.append(Outage(start, now, sight.error or "the watcher is not running"))
     return spells
 
 
 def digest(
     runs: Sequence[Run],
     open_conditions: Mapping[int, Collection[str]],
-    spells: Sequence[BlindSpell],
+    spells: Sequence[Outage],
     now: float,
     settings: Settings,
 ) -> Notice:

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
-from watcher.model import Direction, History, Judging, Series
+from watcher.model import Direction, EvalOverrides, History, Series
 
 TRAIN = "train"
 _EVAL_MODES = ("eval", "evaluation", "validation", "valid", "val")
@@ -51,11 +51,11 @@ class Metric:
         return self.sign < 0 and not _LOSSES.isdisjoint(quantity(self.name).split())
 
 
-def choose_metric(history: History, judging: Judging) -> Metric | None:
+def choose_metric(history: History, overrides: EvalOverrides) -> Metric | None:
     """The eval scalar that the user named, else the reward, else the loss, else a known score."""
     candidates = eval_scalars(history)
-    if judging.metric:
-        found = _named(candidates, judging.metric)
+    if overrides.metric:
+        found = _named(candidates, overrides.metric)
     else:
         # Beside a reward, "loss" is the policy loss, which says nothing about quality.
         is_rl = find_train(history, "reward") is not None
@@ -64,7 +64,7 @@ def choose_metric(history: History, judging: Judging) -> Metric | None:
     if found is None:
         return None
     mode, name = found
-    return Metric(mode, name, judging.direction or _usual_direction(name))
+    return Metric(mode, name, overrides.direction or _usual_direction(name))
 
 
 def eval_scalars(history: History) -> list[tuple[str, str]]:
@@ -135,3 +135,8 @@ def _usual_direction(name: str) -> Direction:
     words = set(quantity(name).split())
     is_cost = "reward" not in words and not words.isdisjoint(_LOWER_IS_BETTER)
     return Direction.LOWER if is_cost else Direction.HIGHER
+
+
+def split_mode(logged_name: str) -> tuple[str, str]:
+    """The mode and the name to store a scalar under, for a trainer whose log has no modes."""
+    return ("eval" if _says_eval(logged_name) else TRAIN), short_name(logged_name)

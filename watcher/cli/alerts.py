@@ -11,7 +11,16 @@ from watcher.cli.options import JsonOption, parsed
 from watcher.cli.output import print_json, say, warn
 from watcher.cli.workspace import Workspace
 from watcher.config.values import parse_choice
-from watcher.model import Alert, Delivery, DeliveryState, Kind, Mute, Pulse, Severity, Sight
+from watcher.model import (
+    Alert,
+    DaemonStatus,
+    Delivery,
+    DeliveryState,
+    Kind,
+    Mute,
+    Severity,
+    SourceHealth,
+)
 from watcher.text import plural
 from watcher.times import clock_time, duration, iso, parse_duration
 
@@ -43,7 +52,7 @@ def alerts(
         found, mutes = db.alerts.after(since), db.mutes.active(now)
         for delivery in db.outbox.after(since):
             deliveries[delivery.alert.id].append(delivery)
-        polled_at = db.facts.get(Sight, db.facts.get(Pulse).source).good_at
+        polled_at = db.facts.get(SourceHealth, db.facts.get(DaemonStatus).source).good_at
     if as_json:
         print_json([_facts(alert, deliveries[alert.id]) for alert in found])
     else:

@@ -38,7 +38,7 @@ def compare(
     Example:
       watcher compare lr1e-5 lr3e-5 lr1e-4
     """
-    asked = options.judging_from(metric, direction, None, None)
+    asked = options.overrides_from(metric, direction, None, None)
     workspace, entries = Workspace(ctx), {}
     for loaded in map(workspace.load, runs):
         summary = summarize(loaded.history, asked.over(workspace.judging(loaded.run)))

@@ -8,8 +8,6 @@ from typing import Annotated
 import typer
 
 from watcher.analysis.curves import describe_best, summarize
-from watcher.castform.inference import Serving, is_checkpoint_name
-from watcher.castform.profile import run_id_in
 from watcher.cli import options
 from watcher.cli.output import print_json, print_table, say, warn
 from watcher.cli.workspace import Workspace
@@ -17,6 +15,8 @@ from watcher.diagnosis import checkpoints, stopping
 from watcher.diagnosis.waiting import UNSEEN, Waiter
 from watcher.errors import UsageError
 from watcher.model import Run, RunInfo
+from watcher.sources.castform.inference import Serving, is_checkpoint_name
+from watcher.sources.castform.profile import run_id_in
 from watcher.text import one_line
 from watcher.times import duration, parse_duration
 
@@ -100,7 +100,7 @@ def stop(
     workspace, said = Workspace(ctx), None
     found = workspace.resolve(run)
     if found.key:
-        found = found.told(workspace.ask_platform(found.id))
+        found = found.with_info(workspace.ask_platform(found.id))
     if stopping.can_be_stopped(found):
         (warn if as_json else say)(f"{found.label} is {found.status}. {stopping.WHAT_A_STOP_KEEPS}")
         if not yes:

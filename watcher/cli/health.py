@@ -7,10 +7,10 @@ import typer
 from watcher.cli.options import JsonOption
 from watcher.cli.output import print_json, say
 from watcher.cli.workspace import Workspace
-from watcher.daemon.bedtime import check_bedtime
+from watcher.daemon.doctor import check_overnight
 from watcher.daemon.health import Check, check_daemon, check_work
 from watcher.daemon.lock import is_running
-from watcher.model import Pulse
+from watcher.model import DaemonStatus
 
 
 def health(ctx: typer.Context, as_json: JsonOption = False) -> None:
@@ -23,7 +23,7 @@ def health(ctx: typer.Context, as_json: JsonOption = False) -> None:
     store = Workspace(ctx).store
     running = is_running(store.path)
     with store.reading() as db:
-        pulse, now = db.facts.get(Pulse), time.time()
+        pulse, now = db.facts.get(DaemonStatus), time.time()
         checks = [check_daemon(pulse, running, now), *check_work(db, pulse, now)]
     _report(checks, as_json, "Healthy.", "Not healthy.")
 
@@ -39,7 +39,7 @@ def doctor(ctx: typer.Context, as_json: JsonOption = False) -> None:
     """
     workspace = Workspace(ctx)
     store = workspace.store
-    checks = check_bedtime(store, workspace.settings, is_running(store.path), time.time())
+    checks = check_overnight(store, workspace.settings, is_running(store.path), time.time())
     _report(checks, as_json, "Safe to go to sleep.", "Not safe to go to sleep yet.")
 
 

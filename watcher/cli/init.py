@@ -11,8 +11,6 @@ import typer
 from pydantic import SecretStr
 from tzlocal import get_localzone_name
 
-from watcher.castform.client import Client
-from watcher.castform.errors import AuthFailed
 from watcher.cli.options import parsed
 from watcher.cli.output import say, warn
 from watcher.cli.sending import greeting, send_now
@@ -22,6 +20,8 @@ from watcher.errors import UsageError, WatcherError
 from watcher.notify.channels import Channel, open_channel
 from watcher.setup.files import write_privately
 from watcher.setup.first_config import MailServer, first_config
+from watcher.sources.castform.client import Client
+from watcher.sources.errors import AuthFailed
 from watcher.text import one_line, plural, read_text
 
 _LOGIN_TIMEOUT = 10.0

@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 from watcher.analysis.logs import decisive_line
-from watcher.castform.events import Event, events
 from watcher.cli import options
 from watcher.cli.output import print_json, say
 from watcher.cli.workspace import Workspace
@@ -16,6 +15,7 @@ from watcher.diagnosis.logs import Folded, Level, at_least, fold, level_of
 from watcher.diagnosis.missing import Missing, optional
 from watcher.errors import WatcherError
 from watcher.model import LogEntry
+from watcher.sources.castform.events import Event, events
 from watcher.times import clock_time, iso
 
 _STYLES = {Level.ERROR: "red", Level.WARNING: "yellow", Level.DEBUG: "dim"}

@@ -10,7 +10,7 @@ import typer
 from watcher.config import load_settings
 from watcher.config.values import parse_choice, parse_direction
 from watcher.errors import UsageError, WatcherError
-from watcher.model import Judging, Sensitivity
+from watcher.model import EvalOverrides, Sensitivity
 from watcher.text import one_line
 
 Value = TypeVar("Value")
@@ -62,13 +62,13 @@ def parsed(option: str, parse: Callable[[str], Value], written: str) -> Value:
         raise UsageError(f"{option}: {error}") from None
 
 
-def judging_from(
+def overrides_from(
     metric: str | None, direction: str | None, baseline: float | None, sensitivity: str | None
-) -> Judging:
+) -> EvalOverrides:
     if baseline is not None and not math.isfinite(baseline):
         raise UsageError("--baseline: expected a finite number")
     parse_sensitivity = partial(parse_choice, Sensitivity)
-    return Judging(
+    return EvalOverrides(
         one_line(metric or "") or None,
         parsed("--direction", parse_direction, direction) if direction else None,
         baseline,

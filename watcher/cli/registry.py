@@ -10,8 +10,6 @@ import typer
 
 from watcher.analysis.curves import summarize
 from watcher.analysis.lifecycle import glance
-from watcher.castform.errors import AuthFailed, PlatformError, Unreachable
-from watcher.castform.profile import run_id_in
 from watcher.cli import options
 from watcher.cli.output import say, warn
 from watcher.cli.run_facts import AUTO_STOP_WORDS, judged_by
@@ -19,7 +17,9 @@ from watcher.cli.workspace import Workspace
 from watcher.daemon.lock import is_running
 from watcher.daemon.registry import register, unregister
 from watcher.errors import UsageError, WatcherError
-from watcher.model import AutoStop, History, Pulse, Run, RunInfo
+from watcher.model import AutoStop, DaemonStatus, History, Run, RunInfo
+from watcher.sources.castform.profile import run_id_in
+from watcher.sources.errors import AuthFailed, SourceError, Unreachable
 from watcher.text import decode
 
 _MOST_FETCHED_AT_ONCE = 20  # beyond this, histories are left to the daemon
@@ -54,7 +54,7 @@ def add(
     """
     if dry_run and not auto_stop:
         raise UsageError("--dry-run goes with --auto-stop.")
-    judging = options.judging_from(metric, direction, baseline, sensitivity)
+    judging = options.overrides_from(metric, direction, baseline, sensitivity)
     armed = AutoStop.DRY_RUN if dry_run else AutoStop.ARMED if auto_stop else AutoStop.OFF
     workspace, references = Workspace(ctx), _with_stdin(references)
     is_bulk = len(references) > _MOST_FETCHED_AT_ONCE
@@ -91,7 +91,7 @@ def _with_stdin(references: list[str]) -> list[str]:
 
 
 def _listing(workspace: Workspace) -> dict[str, RunInfo]:
-    with suppress(PlatformError):  # then each run is asked for by its id
+    with suppress(SourceError):  # then each run is asked for by its id
         return {info.id: info for info in workspace.client.list_runs()}
     return {}
 
@@ -114,7 +114,7 @@ def _judge_now(workspace: Workspace, run: Run) -> History:
     if run.polled_at is None:
         try:
             fetched = workspace.fetch(run)
-        except PlatformError as error:
+        except SourceError as error:
             warn(f"Could not fetch its scalars yet: {error}.")
     with workspace.store.writing() as db:
         run = db.runs.with_keys([run.key])[run.key]
@@ -128,7 +128,7 @@ def _judge_now(workspace: Workspace, run: Run) -> History:
 
 def _check_daemon(workspace: Workspace) -> None:
     with workspace.store.reading() as db:
-        theirs = db.facts.get(Pulse).source
+        theirs = db.facts.get(DaemonStatus).source
     if not is_running(workspace.store.path):
         warn("No daemon is running yet: `watcher service install`, or `watcher run`.")
     elif theirs and theirs != workspace.source:

@@ -13,14 +13,14 @@ from watcher.cli.options import (
     JsonOption,
     MetricOption,
     SensitivityOption,
-    judging_from,
+    overrides_from,
 )
 from watcher.cli.output import print_json, say
 from watcher.cli.workspace import Workspace
 from watcher.config.settings import Rules
 from watcher.diagnosis.replay import ReplayedAlert, replay_run
 from watcher.diagnosis.run_files import read_run
-from watcher.model import Judging
+from watcher.model import EvalOverrides
 from watcher.text import plural, sparkline
 
 FilesArgument = Annotated[
@@ -57,7 +57,7 @@ def replay(
     Example:
       watcher replay checkpoint-500/trainer_state.json --sensitivity high
     """
-    judging = judging_from(metric, direction, baseline, sensitivity)
+    judging = overrides_from(metric, direction, baseline, sensitivity)
     rules = Workspace(ctx).settings.rules
     results = [_replay_file(file, judging, rules) for file in files]
     if as_json:
@@ -69,10 +69,10 @@ def replay(
         _show(result)
 
 
-def _replay_file(file: str, judging: Judging, rules: Rules) -> _Replayed:
+def _replay_file(file: str, judging: EvalOverrides, rules: Rules) -> _Replayed:
     run, history = read_run(Path(file))
     alerts = replay_run(replace(run, judging=judging), history, rules)
-    return _Replayed(file, summarize(history, judging.over(rules.judging)), alerts)
+    return _Replayed(file, summarize(history, judging.over(rules.overrides)), alerts)
 
 
 def _as_document(result: _Replayed) -> dict[str, object]:

@@ -43,7 +43,7 @@ def report(
     Example:
       watcher report lr3e-5 --baseline 0.41
     """
-    asked = options.judging_from(metric, direction, baseline, None)
+    asked = options.overrides_from(metric, direction, baseline, None)
     workspace = Workspace(ctx)
     loaded = workspace.load(run)
     with workspace.store.reading() as db:

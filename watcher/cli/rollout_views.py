@@ -4,13 +4,13 @@ import shlex
 from collections import Counter
 from dataclasses import asdict, dataclass
 
-from watcher.castform.rollouts import Attempt, Example, Rollouts
-from watcher.castform.transcripts import Rollout
 from watcher.cli.output import print_json, print_table, say
 from watcher.diagnosis.audit import CAVEAT, Audit
 from watcher.diagnosis.examples import MARGIN, Bucket, Regression, bucket, full_marks
 from watcher.diagnosis.gold import Dataset, Gold
 from watcher.diagnosis.heuristics import Flaw, Recall
+from watcher.sources.castform.rollouts import Attempt, Example, Rollouts
+from watcher.sources.castform.transcripts import Rollout
 from watcher.text import number, one_line, plural
 
 _MOST_REGRESSIONS = 20

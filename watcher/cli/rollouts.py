@@ -10,8 +10,6 @@ import typer
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from watcher.analysis.curves import summarize
-from watcher.castform.errors import NotFound, PlatformError
-from watcher.castform.rollouts import EXTERNAL_MODE, Example, Rollouts
 from watcher.cli import options, rollout_views
 from watcher.cli.output import console, print_json, warn
 from watcher.cli.workspace import Workspace
@@ -21,6 +19,8 @@ from watcher.diagnosis.audit import draw_sample
 from watcher.diagnosis.gold import Dataset, Match, load_dataset
 from watcher.errors import UsageError, WatcherError
 from watcher.model import Run
+from watcher.sources.castform.rollouts import EXTERNAL_MODE, Example, Rollouts
+from watcher.sources.errors import NotFound, SourceError
 from watcher.text import one_line
 
 _USUAL_MODES = ("eval", "train", EXTERNAL_MODE)
@@ -154,7 +154,7 @@ def _every_example(source: Rollouts) -> list[Example]:
 
 
 def _best_step(workspace: Workspace, run: Run, listed: list[Example]) -> int:
-    with suppress(PlatformError):
+    with suppress(SourceError):
         if best := summarize(workspace.load(run.id).history, workspace.judging(run)).best:
             return best.step
     return examples.best_step(listed) or 0

@@ -4,7 +4,7 @@ import time
 
 from watcher.analysis.curves import Summary
 from watcher.analysis.metrics import choose_metric, eval_scalars
-from watcher.model import AutoStop, History, Judging, Run
+from watcher.model import AutoStop, EvalOverrides, History, Run
 from watcher.text import clip, number
 from watcher.times import duration, iso
 
@@ -37,7 +37,7 @@ def run_facts(run: Run, stale: bool) -> dict[str, object]:
     }
 
 
-def judged_by(history: History, judging: Judging) -> str:
+def judged_by(history: History, judging: EvalOverrides) -> str:
     metric = choose_metric(history, judging)
     if metric is None:
         names = clip(", ".join(name for _, name in eval_scalars(history)), 200)

@@ -16,7 +16,7 @@ from watcher.cli.workspace import Workspace
 from watcher.config import Settings, default_config_path, load_settings
 from watcher.daemon.chores import write_digest
 from watcher.errors import UsageError
-from watcher.model import Pulse
+from watcher.model import DaemonStatus
 from watcher.notify.channels import Channel, SendFailed, open_channel
 from watcher.notify.messages import Composer, Message
 from watcher.times import parse_duration
@@ -97,7 +97,7 @@ def digest(
     start = now - parsed("--since", parse_duration, since)
     channels = open_channels(workspace) if send else []
     with workspace.store.reading() as db:
-        source = db.facts.get(Pulse).source or workspace.source
+        source = db.facts.get(DaemonStatus).source or workspace.source
         notice = write_digest(db, source, start, now, workspace.settings)
         runs = runs_of_interest(db.runs.watched(), start)
     if as_json:

@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from watcher.castform.errors import AuthFailed, Forbidden, NotFound
-from watcher.castform.profile import find_profile, run_id_in
 from watcher.cli.output import warn
 from watcher.config import Settings, load_settings
 from watcher.errors import WatcherError
-from watcher.model import History, Judging, Run, RunInfo
+from watcher.model import EvalOverrides, History, Run, RunInfo
+from watcher.sources.castform.profile import find_profile, run_id_in
+from watcher.sources.errors import AuthFailed, Forbidden, NotFound
 from watcher.store import Store
 from watcher.text import one_line
 from watcher.times import duration
 
 if TYPE_CHECKING:
-    from watcher.castform.client import Client
+    from watcher.sources.castform.client import Client
 
 _REFRESH_TIMEOUT = 10.0
 
@@ -49,7 +49,7 @@ class Workspace:
 
     @cached_property
     def client(self) -> "Client":
-        from watcher.castform.client import Client  # offline commands need no HTTP stack
+        from watcher.sources.castform.client import Client  # offline commands need no HTTP stack
 
         return self._ctx.with_resource(Client(self.settings.poll))
 
@@ -57,8 +57,8 @@ class Workspace:
     def source(self) -> str:
         return find_profile(os.environ).source
 
-    def judging(self, run: Run) -> Judging:
-        return run.judging.over(self.settings.rules.judging)
+    def judging(self, run: Run) -> EvalOverrides:
+        return run.judging.over(self.settings.rules.overrides)
 
     def handle(self, run: Run) -> str:
         """What to call the run in a command that we suggest."""
@@ -106,7 +106,7 @@ class Workspace:
         if self.is_stale(run, time.time()):
             try:
                 hurried = self.client.within(_REFRESH_TIMEOUT)
-                return self.fetch(run.told(hurried.run_info(run.id)), hurried)
+                return self.fetch(run.with_info(hurried.run_info(run.id)), hurried)
             except WatcherError as error:
                 warn(f"Could not refresh {run.label}: {error}.")
         return self._from_store(run)
@@ -123,7 +123,7 @@ class Workspace:
             warn(f"Some scalars of {run.label} are missing: {scalars.error}.")
         with self.store.reading() as db:
             history = db.scalars.history(run.key, known=history)
-        return Loaded(replace(run.at(details), polled_at=time.time()), history)
+        return Loaded(replace(run.with_details(details), polled_at=time.time()), history)
 
     def is_stale(self, run: Run, now: float) -> bool:
         return run.is_stale(now, self.settings.poll.stale_after)

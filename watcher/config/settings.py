@@ -22,7 +22,7 @@ from pydantic import (
 from watcher import secrets
 from watcher.config import values
 from watcher.errors import UsageError
-from watcher.model import Judging, Kind, Severity
+from watcher.model import EvalOverrides, Kind, Severity
 from watcher.text import read_text
 from watcher.times import HOUR, MINUTE
 
@@ -78,8 +78,8 @@ class Rules(Section):
     thresholds: tuple[Threshold, ...] = ()
 
     @property
-    def judging(self) -> Judging:
-        return Judging(self.metric or None, self.direction, self.baseline, self.sensitivity)
+    def overrides(self) -> EvalOverrides:
+        return EvalOverrides(self.metric or None, self.direction, self.baseline, self.sensitivity)
 
 
 class ChannelSettings(Section):

@@ -1,27 +1,24 @@
 """What is due by the clock rather than by a poll: reminders, the digest, expiry and retention."""
 
 import logging
-from dataclasses import replace
 
 from watcher.analysis.digest import blind_spells, digest, last_due, runs_of_interest
-from watcher.analysis.sight import login_expiry
-from watcher.castform.errors import AuthFailed
+from watcher.analysis.outages import login_expiry
 from watcher.config import Settings
 from watcher.daemon.announce import Announcer
+from watcher.daemon.channel_changes import adopt_channels
 from watcher.daemon.context import Context
-from watcher.daemon.health import failing_condition
 from watcher.daemon.registry import unregister
 from watcher.model import (
-    Cleared,
-    DeliveryState,
     DigestMark,
     Firing,
     Kind,
     Notice,
     Run,
     Severity,
-    Sight,
+    SourceHealth,
 )
+from watcher.sources.errors import AuthFailed
 from watcher.store import Transaction
 from watcher.times import DAY, HOUR
 
@@ -43,7 +40,7 @@ class Chores:
         now = context.clock.now()
         with context.announcing() as (db, announcer):
             if not self._has_started:
-                self._adopt_channels(db, announcer)
+                adopt_channels(db, announcer, context.settings)
             self._warn_of_expiry(db, announcer, now)
             self._remind(db, announcer, now)
             self._send_digest(db, announcer, now, may_wait)
@@ -51,23 +48,6 @@ class Chores:
         if context.settings.retention and context.clock.steady() >= self._next_purge:
             self._next_purge = context.clock.steady() + min(context.settings.retention, HOUR)
             self._purge(now - context.settings.retention)
-
-    def _adopt_channels(self, db: Transaction, announcer: Announcer) -> None:
-        """The config may have been edited, so old rows get a fresh try or a visible end."""
-        names = {channel.name for channel in self._context.settings.channels}
-        pending, reason = db.outbox.pending(), "the channel was removed"
-        orphans = (delivery for delivery in pending if delivery.channel not in names)
-        db.outbox.save(
-            *(replace(d, state=DeliveryState.SKIPPED, last_error=reason) for d in orphans)
-        )
-        for name in names:
-            db.outbox.make_due(name)
-        to_retry = {failing_condition(d.channel) for d in pending if d.channel in names}
-        announcer.about_watcher(
-            Cleared(name)
-            for name in db.conditions.of_watcher()
-            if name.startswith(Kind.CHANNEL_FAILING) and name not in to_retry
-        )
 
     def _warn_of_expiry(self, db: Transaction, announcer: Announcer, now: float) -> None:
         try:
@@ -86,7 +66,7 @@ class Chores:
             if not is_due or condition.repeats >= rules.max_repeats:
                 continue
             if condition.run_key is None:
-                sight = db.facts.get(Sight, context.source)
+                sight = db.facts.get(SourceHealth, context.source)
                 if sight.failures and now - (sight.attempted_at or 0) <= context.settings.blind_gap:
                     announcer.repeat(condition, None)
                 continue
@@ -123,7 +103,7 @@ class Chores:
         self._digest_waiting_since = self._digest_waiting_since or steady
         if steady - self._digest_waiting_since > patience:
             return False
-        listed_at = db.facts.get(Sight, context.source).good_at or 0
+        listed_at = db.facts.get(SourceHealth, context.source).good_at or 0
         return now - listed_at > patience or any(
             run.is_stale(now, patience) for run in db.runs.watched()
         )
@@ -148,6 +128,6 @@ def _is_old(run: Run, ended_before: float) -> bool:
 def write_digest(
     db: Transaction, source: str, since: float, now: float, settings: Settings
 ) -> Notice:
-    spells = blind_spells(db.facts.get(Sight, source), since, now, settings)
+    spells = blind_spells(db.facts.get(SourceHealth, source), since, now, settings)
     runs = runs_of_interest(db.runs.watched(), since)
     return digest(runs, db.conditions.of_runs([run.key for run in runs]), spells, now, settings)

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from watcher.castform.client import Client
 from watcher.config import Settings
 from watcher.daemon.announce import Announcer
+from watcher.sources.castform.client import Client
 from watcher.store import Store, Transaction
 
 log = logging.getLogger(__name__)

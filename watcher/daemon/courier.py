@@ -11,7 +11,6 @@ from watcher.daemon import outbox_rules
 from watcher.daemon.context import Context
 from watcher.daemon.health import failing_condition
 from watcher.model import (
-    ENDED,
     Alert,
     Cleared,
     Delivery,
@@ -28,7 +27,7 @@ from watcher.times import MINUTE
 
 log = logging.getLogger(__name__)
 
-_NEVER_WAIT = {*ENDED, Kind.AUTO_STOP}
+_NEVER_WAIT = {kind for kind in Kind if kind.is_ending} | {Kind.AUTO_STOP}
 _CHARTED = (Kind.EVAL_PEAK, Kind.EVAL_DECLINE, Kind.COMPLETE)
 
 
@@ -101,7 +100,7 @@ class Courier:
             return (
                 (is_quiet and alert.severity is not Severity.CRITICAL)
                 or any(mute.holds(alert) for mute in mutes)
-                or self._awaits_company(alert, now)
+                or self._held_for_batching(alert, now)
                 or alert.follows in waiting  # a recovery must not overtake its alert
             )
 
@@ -110,7 +109,7 @@ class Courier:
         )
         return next((rows for rows in messages if any(row.is_due(now) for row in rows)), [])
 
-    def _awaits_company(self, alert: Alert, now: float) -> bool:
+    def _held_for_batching(self, alert: Alert, now: float) -> bool:
         """Polls are spread over an interval, so trouble that many runs share is found run by run.
 
         The first is told at once, and those found in the same sweep follow in one message.
@@ -151,7 +150,7 @@ class Courier:
             with self._context.store.reading() as db:
                 run = db.runs.with_keys([alert.run_key])[alert.run_key]
                 history = db.scalars.history(run.key)
-            summary = summarize(history, run.judging.over(self._context.settings.rules.judging))
+            summary = summarize(history, run.overrides.over(self._context.settings.rules.overrides))
             if summary.metric and len(summary.curve) > 1:
                 return run_chart(summary, train_series(history, summary.metric))
         except Exception as error:  # nothing about a chart may hold back its alert

@@ -56,9 +56,9 @@ class Evidence:
         """
         plain, ended = [], []
         for seen, known in news:
-            run = known.told(seen.info) if seen.info else None
+            run = known.with_info(seen.info) if seen.info else None
             # A completion is announced by the progress lane, once its last scalars are in.
-            if run and run.owes_an_ending and run.status != "complete":
+            if run and run.has_unannounced_end and run.status != "complete":
                 ended.append((seen, replace(run, listed=True, stop_in=None)))
             else:
                 plain.append(seen)
@@ -83,7 +83,7 @@ class Evidence:
         submit = self._pool.submit
         patient, hasty = client.within(fetch.LOGS_TIMEOUT), client.within(_GATHER_TIMEOUT)
         # The queue is served in order, so the most telling evidence goes in first.
-        logs = [submit(fetch.last_words, patient, run) for _, run in ended]
+        logs = [submit(fetch.failure_logs, patient, run) for _, run in ended]
         progress = [submit(fetch.progress, hasty, run, rules) for _, run in ended]
         descriptions = [submit(fetch.description, hasty, run) for _, run in ended]
         futures: list[Future[Any]] = [*logs, *progress, *descriptions]

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from watcher.analysis.lifecycle import Progress, wants_scalars
-from watcher.castform.client import Client
-from watcher.castform.errors import Forbidden, NotFound, PlatformError
 from watcher.config import Rules
 from watcher.model import ExternalEval, LogEntry, Marks, Run, RunInfo
+from watcher.sources.castform.client import Client
+from watcher.sources.errors import Forbidden, NotFound, SourceError
 
 LOGS_TIMEOUT = 4.0
 _FINAL_TIMEOUT = 8.0
@@ -34,12 +34,12 @@ def progress(client: Client, run: Run, rules: Rules, marks: Callable[[], Marks] 
             if info.status == "pending":
                 return Fetched(Progress(), info)
             if info.status != run.status:
-                run = replace(run.told(info), scalars_digest=None)
+                run = replace(run.with_info(info), scalars_digest=None)
         details = client.details(run.id)
         if not wants_scalars(run, details, rules):
             return Fetched(Progress(details), info)
         scalars = client.scalars(run.id, details, run.scalars_digest, marks())
-    except PlatformError as error:
+    except SourceError as error:
         return Fetched(Progress(details, trouble=str(error)), info, error.retry_after)
     if failure := scalars.error:
         partial = Progress(details, None, scalars.history or None, scalars.growths, str(failure))
@@ -63,16 +63,16 @@ def description(client: Client, run: Run) -> RunInfo | None:
     try:
         info = client.run_info(run.id)
         return info if info.status == run.status else None
-    except PlatformError:
+    except SourceError:
         return None
 
 
-def last_words(client: Client, run: Run) -> list[LogEntry] | None:
+def failure_logs(client: Client, run: Run) -> list[LogEntry] | None:
     if run.status not in ("failed", "stalled"):
         return None
     try:
         return client.logs(run.id)
-    except PlatformError:
+    except SourceError:
         return None
 
 
@@ -81,5 +81,5 @@ def external_evals(client: Client, run: Run) -> Sequence[ExternalEval]:
         return ()
     try:
         return client.external_evals(run.id)
-    except PlatformError:
+    except SourceError:
         return ()

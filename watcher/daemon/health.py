@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from watcher.model import Kind, Pulse, Sight
+from watcher.model import DaemonStatus, Kind, SourceHealth
 from watcher.store import Transaction
 from watcher.text import plural
 from watcher.times import duration
@@ -27,7 +27,7 @@ class Check:
         return self.fix is None
 
 
-def check_daemon(pulse: Pulse, is_running: bool, now: float) -> Check:
+def check_daemon(pulse: DaemonStatus, is_running: bool, now: float) -> Check:
     age = now - pulse.at
     if not is_running:
         last = f"; it was last alive {duration(age)} ago" if pulse.at else ""
@@ -42,12 +42,12 @@ def check_daemon(pulse: Pulse, is_running: bool, now: float) -> Check:
     return Check("daemon", f"running as process {pulse.pid}")
 
 
-def check_work(db: Transaction, pulse: Pulse, now: float) -> list[Check]:
+def check_work(db: Transaction, pulse: DaemonStatus, now: float) -> list[Check]:
     return [_polling(db, pulse, now), *_channels(db, pulse)]
 
 
-def _polling(db: Transaction, pulse: Pulse, now: float) -> Check:
-    sight = db.facts.get(Sight, pulse.source)
+def _polling(db: Transaction, pulse: DaemonStatus, now: float) -> Check:
+    sight = db.facts.get(SourceHealth, pulse.source)
     last = (
         f"last good poll {duration(now - sight.good_at)} ago"
         if sight.good_at
@@ -63,7 +63,7 @@ def _polling(db: Transaction, pulse: Pulse, now: float) -> Check:
     return Check("polling", last)
 
 
-def _channels(db: Transaction, pulse: Pulse) -> Iterator[Check]:
+def _channels(db: Transaction, pulse: DaemonStatus) -> Iterator[Check]:
     pending, opened = db.outbox.pending(), db.conditions.of_watcher()
     for name in pulse.channels:
         waiting = [delivery for delivery in pending if delivery.channel == name]

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import httpx
 
-from watcher.castform.errors import AuthFailed
-from watcher.castform.transport import connections_for
 from watcher.daemon.context import Context
 from watcher.daemon.health import check_work
-from watcher.model import Pulse, Sight
+from watcher.model import DaemonStatus, SourceHealth
+from watcher.sources.errors import AuthFailed
+from watcher.sources.http import connections_for
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ class Heartbeat:
             credential = context.client.tokens.credential()
         except AuthFailed:
             credential = None
-        pulse = Pulse(
+        pulse = DaemonStatus(
             at=context.clock.now(),
             pid=os.getpid(),
             source=context.source,
@@ -56,7 +56,7 @@ class Heartbeat:
             return
         context, now = self._context, self._context.clock.now()
         with context.store.reading() as db:
-            pulse, sight = db.facts.get(Pulse), db.facts.get(Sight, context.source)
+            pulse, sight = db.facts.get(DaemonStatus), db.facts.get(SourceHealth, context.source)
             is_well = not pulse.stuck and all(check.ok for check in check_work(db, pulse, now))
         if not is_well or sight.failures or sight.good_at == self._pinged_for:
             return

@@ -4,7 +4,6 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from watcher.castform.client import Client
 from watcher.config import Settings
 from watcher.daemon.context import Context
 from watcher.daemon.daemon import Daemon
@@ -12,6 +11,7 @@ from watcher.daemon.storage_alarm import tell_of_storage
 from watcher.errors import StorageUnavailable, WatcherError
 from watcher.notify.channels import Channel
 from watcher.notify.messages import Composer
+from watcher.sources.castform.client import Client
 from watcher.store import Store
 
 

@@ -81,7 +81,7 @@ class ProgressLane:
             runs = db.runs.with_keys(due) if due else {}
         for run in runs.values():
             turn, job = self._turns[run.key], partial(self._poll, run)
-            if run.owes_an_ending:
+            if run.has_unannounced_end:
                 turn.poll = self._workers.urgent.submit(job)
             else:
                 turn.poll = (self._workers.slow if turn.hung else self._workers).submit(job)
@@ -117,11 +117,11 @@ class ProgressLane:
         if info is None and run.total_steps is None and progress.scalars is not None:
             info = fetch.description(context.client, run)
 
-        told = run.told(info) if info else run
+        told = run.with_info(info) if info else run
         logs = external = None
-        if told.owes_an_ending:
+        if told.has_unannounced_end:
             hurried = context.client.within(fetch.LOGS_TIMEOUT)
-            logs, external = fetch.last_words(hurried, told), fetch.external_evals(hurried, told)
+            logs, external = fetch.failure_logs(hurried, told), fetch.external_evals(hurried, told)
         now = context.clock.steady()
         elapsed, turn.taken = (None if turn.taken is None else now - turn.taken), now
         return Observation(
@@ -141,7 +141,7 @@ class ProgressLane:
             return fetch.Fetched(Progress(trouble=turn.trouble))
         asked = replace(run, listed=False) if self._status.list_is_broken else run
         client, rules = context.client, context.settings.rules
-        if run.owes_an_ending:
+        if run.has_unannounced_end:
             fetched = fetch.final_progress(client, asked, rules)
         else:
             fetched = fetch.progress(client, asked, rules, partial(self._marks, run))

@@ -7,9 +7,9 @@ from dataclasses import replace
 from functools import cache, partial
 
 from watcher.analysis.lifecycle import Observation, Progress, auto_stop, evaluate
-from watcher.castform.errors import PlatformError
 from watcher.daemon.context import Context
 from watcher.model import AutoStop, Run
+from watcher.sources.errors import SourceError
 from watcher.store import Transaction
 
 log = logging.getLogger(__name__)
@@ -73,7 +73,7 @@ def _stop(context: Context, run: Run) -> None:
     """Called after the intent is committed, so that not even a crash can make it twice."""
     try:
         log.info("Auto-stop of %s: %s", run.label, context.client.cancel(run.id))
-    except PlatformError as error:
+    except SourceError as error:
         with context.announcing() as (db, announcer):
             run = db.runs.with_keys([run.key])[run.key]
             if run.auto_stop is AutoStop.REQUESTED:

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from watcher.model import AutoStop, Judging, Run
+from watcher.model import AutoStop, EvalOverrides, Run
 from watcher.store import Transaction
 
 
 def register(
-    db: Transaction, seen: Run, judging: Judging, reset: bool, auto_stop: AutoStop | None
+    db: Transaction, seen: Run, judging: EvalOverrides, reset: bool, auto_stop: AutoStop | None
 ) -> Run:
     """Harmless to repeat: only the choices that are given replace earlier ones."""
     run = db.runs.get(seen.source, seen.id) or db.runs.add(seen)

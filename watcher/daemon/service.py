@@ -13,7 +13,6 @@ from datetime import UTC, datetime
 from apscheduler.schedulers.background import BackgroundScheduler
 from apscheduler.triggers.interval import IntervalTrigger
 
-from watcher.castform.client import Client
 from watcher.config import Settings
 from watcher.daemon import systemd
 from watcher.daemon.context import Context
@@ -23,6 +22,7 @@ from watcher.daemon.storage_alarm import StorageAlarm
 from watcher.errors import StorageError, StorageUnavailable
 from watcher.notify.channels import Channel
 from watcher.notify.messages import Composer
+from watcher.sources.castform.client import Client
 from watcher.store import Store
 from watcher.times import MINUTE
 

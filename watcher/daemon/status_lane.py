@@ -4,13 +4,13 @@ import logging
 import math
 
 from watcher.analysis.lifecycle import Observation, Progress
-from watcher.analysis.sight import after_failure, after_success
-from watcher.castform.errors import AuthFailed, BadReply, Forbidden, NotFound, PlatformError
-from watcher.castform.transport import TIMEOUT
+from watcher.analysis.outages import after_failure, after_success
 from watcher.daemon.context import Context
 from watcher.daemon.evidence import Evidence
 from watcher.errors import UsageError
-from watcher.model import ENDED, Run, RunInfo, Sight
+from watcher.model import ENDED, Run, RunInfo, SourceHealth
+from watcher.sources.errors import AuthFailed, BadReply, Forbidden, NotFound, SourceError
+from watcher.sources.http import TIMEOUT
 from watcher.store.runs import RunHead
 
 log = logging.getLogger(__name__)
@@ -22,7 +22,7 @@ class StatusLane:
     def __init__(self, context: Context) -> None:
         self._context = context
         self.evidence = Evidence(context)
-        self.error: PlatformError | None = None  # why the last poll failed
+        self.error: SourceError | None = None  # why the last poll failed
         self._failures = 0
         self._not_before = 0.0
         self._polled_at = -math.inf
@@ -59,15 +59,15 @@ class StatusLane:
             return
         try:
             listing = context.client.within(TIMEOUT).list_runs()
-        except (PlatformError, UsageError) as error:
-            self._back_off(error if isinstance(error, PlatformError) else AuthFailed(str(error)))
+        except (SourceError, UsageError) as error:
+            self._back_off(error if isinstance(error, SourceError) else AuthFailed(str(error)))
             return
         if self.error:
             log.info("Castform answers again")
         self.error, self._failures = None, 0
         self.evidence.record(self._record_success({info.id: info for info in listing}))
 
-    def _back_off(self, error: PlatformError) -> None:
+    def _back_off(self, error: SourceError) -> None:
         if str(error) != str(self.error):
             log.warning("Cannot list runs: %s", error)
         self.error, self._failures = error, self._failures + 1
@@ -76,12 +76,12 @@ class StatusLane:
         self._not_before = self._context.clock.steady() + max(backoff, error.retry_after or 0)
         self._record_failure(error)
 
-    def _record_failure(self, error: PlatformError) -> None:
+    def _record_failure(self, error: SourceError) -> None:
         """Time spent backing off is time spent blind, so it counts towards the alert too."""
         context = self._context
         rejected = isinstance(error, AuthFailed | Forbidden)
         with context.announcing() as (db, announcer):
-            sight = db.facts.get(Sight, context.source)
+            sight = db.facts.get(SourceHealth, context.source)
             now = context.clock.now()
             sight, findings = after_failure(sight, now, str(error), rejected, context.settings)
             db.facts.put(sight, context.source)
@@ -95,7 +95,7 @@ class StatusLane:
         waiting = Progress(elapsed=None if self._listed_at is None else steady - self._listed_at)
         self._listed_at = steady
         with context.announcing() as (db, announcer):
-            sight = db.facts.get(Sight, context.source)
+            sight = db.facts.get(SourceHealth, context.source)
             sight, findings = after_success(sight, now, context.settings)
             db.facts.put(sight, context.source)
             announcer.about_watcher(findings)

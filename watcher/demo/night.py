@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from watcher.demo.platform import HostedRun, Platform, furnish
+from watcher.demo.platform import HostedRun, Platform, add_rollouts
 
 TICKS = 60
 _STEPS_PER_TICK = 5
@@ -90,7 +90,7 @@ class Night:
 
     def _end(self, part: Part, run: HostedRun) -> None:
         if part.metric == "reward":
-            self.dataset = furnish(run)
+            self.dataset = add_rollouts(run)
         if part.ending == "failed":
             run.log("warning", "The judge took 31 s to answer")
             for _ in range(3):

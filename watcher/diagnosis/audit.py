@@ -6,12 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from statistics import fmean
 
-from watcher.castform.errors import AuthFailed, PlatformError, Unreachable
-from watcher.castform.rollouts import Example, Rollouts
-from watcher.castform.transcripts import Rollout
 from watcher.diagnosis import heuristics
 from watcher.diagnosis.gold import Dataset, Match, Row, as_text
 from watcher.diagnosis.heuristics import Flaw, Recall
+from watcher.sources.castform.rollouts import Example, Rollouts
+from watcher.sources.castform.transcripts import Rollout
+from watcher.sources.errors import AuthFailed, SourceError, Unreachable
 from watcher.text import one_line, plural
 
 USUAL_GROUP_FIELD = "qa_type"  # what Castform's own data generator calls lookup or multi-hop
@@ -65,13 +65,13 @@ def draw_sample(
     size = min(size, len(examples))
     chosen = [examples[index * len(examples) // size] for index in range(size)]
 
-    def fetch(example: Example) -> Rollout | PlatformError | None:
+    def fetch(example: Example) -> Rollout | SourceError | None:
         try:
             attempts = source.attempts(example.id)
             wanted = attempts[-1].step if attempts and step is None else step
             attempt = next((attempt for attempt in attempts if attempt.step == wanted), None)
             return source.rollout(attempt.id) if attempt else None
-        except PlatformError as error:
+        except SourceError as error:
             return error
 
     rollouts, failures = [], []

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from watcher.analysis.curves import Summary
-from watcher.castform import inference
-from watcher.castform.client import Client
-from watcher.castform.inference import Serving
 from watcher.errors import UsageError, WatcherError
+from watcher.sources.castform import inference
+from watcher.sources.castform.client import Client
+from watcher.sources.castform.inference import Serving
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 8.0
 _ANSWER_TIME = 120.0  # a cold model may load while the request waits

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 from watcher.analysis.curves import Summary, differ
 from watcher.analysis.metrics import Metric, quantity
-from watcher.castform.client import Client
-from watcher.castform.launch_args import launch_args
 from watcher.diagnosis.missing import Missing, optional
 from watcher.errors import UsageError
 from watcher.model import Run
+from watcher.sources.castform.client import Client
+from watcher.sources.castform.launch_args import launch_args
 
 
 @dataclass

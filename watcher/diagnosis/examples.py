@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 from statistics import fmean
 
-from watcher.castform.client import Client
-from watcher.castform.errors import BadReply, NotFound
-from watcher.castform.rollouts import EXTERNAL_MODE, Example, Rollouts
 from watcher.errors import UsageError, WatcherError
 from watcher.model import Point
+from watcher.sources.castform.client import Client
+from watcher.sources.castform.rollouts import EXTERNAL_MODE, Example, Rollouts
+from watcher.sources.errors import BadReply, NotFound
 
 MARGIN = 0.05
 """The share of full marks by which a reward may miss either end and still count as there."""

@@ -7,8 +7,8 @@ from enum import StrEnum, auto
 from pathlib import Path
 from typing import Any
 
-from watcher.castform.transcripts import Rollout, question_in, question_key
 from watcher.errors import UsageError
+from watcher.sources.castform.transcripts import Rollout, question_in, question_key
 from watcher.text import one_line, plural, printable, read_text
 
 DEFAULT_FILES = ("eval.jsonl", "train.jsonl", "eval_dataset.jsonl", "train_dataset.jsonl")

@@ -6,7 +6,7 @@ from enum import StrEnum, auto
 from pathlib import PurePosixPath
 from typing import Any
 
-from watcher.castform.transcripts import Rollout
+from watcher.sources.castform.transcripts import Rollout
 
 _CLOSED_ANSWER = re.compile(r"<answer\s*>((?:(?!<answer).)*?)</answer\s*>", re.I | re.S)
 _ANSWER_TAG = re.compile(r"</?answer\s*/?>", re.I)

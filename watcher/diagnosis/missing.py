@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from watcher.castform.errors import PlatformError
+from watcher.sources.errors import SourceError
 
 EXTRAS_TIMEOUT = 10.0  # for all the parts that an answer can do without
 
@@ -22,5 +22,5 @@ class Missing:
 def optional(part: str, missing: list[Missing]) -> Iterator[None]:
     try:
         yield
-    except PlatformError as error:
+    except SourceError as error:
         missing.append(Missing(part, str(error)))

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from watcher.analysis.detectors import ALL, BETWEEN_EVALS, detect
 from watcher.analysis.metrics import eval_scalars
@@ -25,7 +25,7 @@ def replay_run(run: Run, history: History, rules: Rules) -> list[ReplayedAlert]:
     open_conditions: dict[str, Condition] = {}
     for step, seen, has_new_eval in _unfold(history):
         detectors = ALL if has_new_eval else BETWEEN_EVALS
-        findings = detect(replace(run, latest_step=step), seen, open_conditions, rules, detectors)
+        findings = detect(run.with_step(step), seen, open_conditions, rules, detectors)
         notices = (apply(finding, open_conditions) for finding in findings)
         alerts += (ReplayedAlert(step, notice) for notice in notices if notice)
     return alerts

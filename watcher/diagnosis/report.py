@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from watcher.analysis import metrics
 from watcher.analysis.curves import Summary, Verdict, describe_outcome, summarize
 from watcher.analysis.external import describe_external
-from watcher.castform.client import Client
-from watcher.castform.rollouts import Rollouts
 from watcher.diagnosis.examples import Matched, matched_examples
 from watcher.diagnosis.missing import Missing, optional
 from watcher.diagnosis.trajectories import Trajectory, trajectory
-from watcher.model import Alert, Direction, ExternalEval, History, Judging, Run
+from watcher.model import Alert, Direction, EvalOverrides, ExternalEval, History, Run
+from watcher.sources.castform.client import Client
+from watcher.sources.castform.rollouts import Rollouts
 from watcher.text import number, plural
 
 _CLEAR_FALL = 4.0  # in units of noise; the best of many evals is itself a lucky one
@@ -93,10 +93,14 @@ class Report:
 
 
 def build_report(
-    run: Run, history: History, judging: Judging, alerts: Sequence[Alert] = (), stale: bool = False
+    run: Run,
+    history: History,
+    overrides: EvalOverrides,
+    alerts: Sequence[Alert] = (),
+    stale: bool = False,
 ) -> Report:
     """Everything that history alone can answer."""
-    summary = summarize(history, judging)
+    summary = summarize(history, overrides)
     metric, best_step = summary.metric, summary.best.step if summary.best else None
     train = None
     if metric and (series := metrics.train_series(history, metric)):

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from watcher.analysis.metrics import TRAIN
-from watcher.castform import payloads
-from watcher.castform.errors import BadReply
 from watcher.errors import UsageError
 from watcher.model import History, Run, Series
+from watcher.sources import values
+from watcher.sources.errors import BadReply
 from watcher.text import number, one_line, read_text
 
 _EXPECTED = (
@@ -42,7 +42,7 @@ def read_run(path: Path) -> tuple[Run, History]:
     except (ValueError, RecursionError):
         raise UsageError(f"{path} is not JSON that we can read. {_EXPECTED}") from None
     try:
-        return _recorded_run(payloads.table(document, "an object"), one_line(path.stem))
+        return _recorded_run(values.table(document, "an object"), one_line(path.stem))
     except BadReply:
         raise UsageError(f"{path} holds no recorded run. {_EXPECTED}") from None
 
@@ -57,24 +57,24 @@ def _written(series: Series) -> list[dict[str, int | float | str]]:
 def _recorded_run(document: dict[str, Any], file_name: str) -> tuple[Run, History]:
     if "log_history" in document:
         # The trainer counts its steps from 1, so the last one is max_steps itself.
-        last_step = payloads.step(document.get("max_steps"))
-        rows = payloads.rows(document["log_history"], "a log")
+        last_step = values.step(document.get("max_steps"))
+        rows = values.rows(document["log_history"], "a log")
         run = Run(file_name, total_steps=last_step + 1 if last_step else None)
         return run, _history(_trainer_scalars(rows))
-    scalars = payloads.table(document.get("scalars"), "scalars")
+    scalars = values.table(document.get("scalars"), "scalars")
     if isinstance(mode := document.get("mode"), str):
         return Run(file_name), _history({mode: scalars})
-    about = payloads.table(document.get("run") or {}, "a run")
+    about = values.table(document.get("run") or {}, "a run")
     run = Run(
-        payloads.line(about.get("id")) or file_name,
-        name=payloads.line(about.get("name")),
-        total_steps=payloads.step(about.get("totalSteps")) or None,
+        values.line(about.get("id")) or file_name,
+        name=values.line(about.get("name")),
+        total_steps=values.step(about.get("totalSteps")) or None,
     )
     return run, _history(scalars)
 
 
 def _history(modes: dict[str, Any]) -> History:
-    return {one_line(mode).lower(): payloads.scalars(scalars) for mode, scalars in modes.items()}
+    return {one_line(mode).lower(): values.scalars(scalars) for mode, scalars in modes.items()}
 
 
 def _trainer_scalars(rows: list[dict[str, Any]]) -> dict[str, Any]:
@@ -89,7 +89,7 @@ def _trainer_scalars(rows: list[dict[str, Any]]) -> dict[str, Any]:
             continue
         for key, value in row.items():
             name = key.removeprefix("eval_")
-            is_number = not isinstance(value, bool) and payloads.value(value) is not None
+            is_number = not isinstance(value, bool) and values.value(value) is not None
             if is_number and name not in _BOOKKEEPING:
                 point = {"step": row.get("step"), "value": value}
                 modes[TRAIN if name == key else "eval"][name].append(point)

@@ -4,10 +4,10 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 
-from watcher.castform.client import Client
-from watcher.castform.errors import AuthFailed, Forbidden, PlatformError
 from watcher.errors import WatcherError
 from watcher.model import Run
+from watcher.sources.castform.client import Client
+from watcher.sources.errors import AuthFailed, Forbidden, SourceError
 from watcher.store import Store
 
 WHAT_A_STOP_KEEPS = (
@@ -29,7 +29,7 @@ def stop_run(client: Client, store: Store, run: Run) -> tuple[Run, str]:
     earlier = _note_request(store, run, time.time())
     try:
         said = client.cancel(run.id)
-    except PlatformError as error:
+    except SourceError as error:
         if isinstance(error, Forbidden | AuthFailed) or 400 <= (error.status or 0) < 500:
             _note_request(store, run, earlier)
             raise WatcherError(_refusal(run, error)) from None
@@ -55,14 +55,14 @@ def _note_request(store: Store, run: Run, at: float | None) -> float | None:
 def _confirm(client: Client, run: Run, pauses: tuple[float, ...]) -> Run:
     for pause in pauses:
         time.sleep(pause)
-        with suppress(PlatformError):
-            run = run.told(client.within(_STATUS_TIMEOUT).run_info(run.id))
+        with suppress(SourceError):
+            run = run.with_info(client.within(_STATUS_TIMEOUT).run_info(run.id))
         if not can_be_stopped(run):
             break
     return run
 
 
-def _refusal(run: Run, error: PlatformError) -> str:
+def _refusal(run: Run, error: SourceError) -> str:
     message = f"{run.label} was not stopped: {error}."
     if isinstance(error, Forbidden) and error.status == 403:
         message += (

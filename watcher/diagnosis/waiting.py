@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from watcher.castform.client import Client
-from watcher.castform.errors import AuthFailed, BadReply, Forbidden, NotFound, PlatformError
 from watcher.errors import WatcherError
 from watcher.model import Run, RunInfo
+from watcher.sources.castform.client import Client
+from watcher.sources.errors import AuthFailed, BadReply, Forbidden, NotFound, SourceError
 from watcher.text import one_line
 
 UNSEEN = "unknown"
@@ -21,7 +21,7 @@ class Waiter:
     """`runs` holds each run as last seen; until then its status is UNSEEN."""
 
     def __init__(self, client: Client, runs: Sequence[Run], tell: Callable[[str], None]) -> None:
-        self.runs = {run.id: run.told(RunInfo(run.id, UNSEEN)) for run in runs}
+        self.runs = {run.id: run.with_info(RunInfo(run.id, UNSEEN)) for run in runs}
         self._client, self._tell = client, tell
         self._misses: Counter[str] = Counter()
         self._has_seen = self._in_trouble = False
@@ -38,7 +38,7 @@ class Waiter:
             try:
                 self._poll(deadline)
                 self._in_trouble = False
-            except PlatformError as error:
+            except SourceError as error:
                 # A login that expires overnight may be renewed; one that never worked is a mistake.
                 if isinstance(error, AuthFailed) and not self._has_seen:
                     raise
@@ -66,13 +66,13 @@ class Waiter:
                 if run.status == UNSEEN or self._misses[run.id] >= _MOST_MISSES:
                     name = one_line(run.label)
                     raise WatcherError(f'Castform has no run "{name}" that you can see.') from None
-            except PlatformError as error:
+            except SourceError as error:
                 failure = error
         if failure:
             raise failure
 
     def _note(self, run: Run, info: RunInfo) -> None:
         self._has_seen, self._misses[run.id] = True, 0
-        self.runs[run.id] = seen = run.told(info)
+        self.runs[run.id] = seen = run.with_info(info)
         if seen.status != run.status and not seen.ended:
             self._tell(f"Waiting for {seen.label}, which is {seen.status}.")

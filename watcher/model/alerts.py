@@ -35,6 +35,10 @@ class Kind(StrEnum):
     EVAL_FLAT = auto()
     NON_FINITE = auto()
     REWARD_COLLAPSE = auto()
+    NO_SIGNAL = auto()
+    DIVERGING = auto()
+    COMPONENT_COLLAPSE = auto()
+    LENGTH_DRIFT = auto()
     ENV_ERRORS = auto()
     THRESHOLD = auto()
     PLATFORM_UNREACHABLE = auto()
@@ -51,7 +55,19 @@ class Kind(StrEnum):
             return Severity.CRITICAL
         return Severity.INFO if self in _INFO else Severity.WARNING
 
+    @property
+    def is_ending(self) -> bool:
+        return self in _ENDINGS
 
+
+_ENDINGS = {
+    Kind.FAILED,
+    Kind.STALLED,
+    Kind.OUT_OF_CREDITS,
+    Kind.BILLING_ERROR,
+    Kind.COMPLETE,
+    Kind.CANCELLED,
+}
 _CRITICAL = {
     Kind.FAILED,
     Kind.STALLED,
@@ -60,6 +76,8 @@ _CRITICAL = {
     Kind.NO_PROGRESS,
     Kind.NON_FINITE,
     Kind.REWARD_COLLAPSE,
+    Kind.NO_SIGNAL,
+    Kind.DIVERGING,
     Kind.PLATFORM_UNREACHABLE,
     Kind.AUTH_FAILED,
 }
@@ -74,6 +92,7 @@ class Notice:
     title: str
     lines: tuple[str, ...] = ()
     next_step: str | None = None  # one command that works as printed
+    severity: Severity | None = None  # instead of that of its kind
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,6 +152,7 @@ class Alert:
     run_id: str | None = None
     run_name: str | None = None
     run_status: str | None = None  # now, which may be later than the alert
+    run_has_ended: bool = False  # likewise
     url: str | None = None
     step: int | None = None
     follows: int | None = None  # the alert that this one repeats or recovers from

@@ -1,9 +1,11 @@
 """A run: what the platform says about it, and what we remember."""
 
 from dataclasses import dataclass, field, replace
-from enum import StrEnum
+from enum import StrEnum, auto
 
-from watcher.model.scalars import Judging, Point
+from watcher.model.alerts import Kind
+from watcher.model.evals import EvalSnapshot
+from watcher.model.scalars import EvalOverrides
 from watcher.text import clip_name
 
 # Statuses stay plain text, because the platform may invent new ones.
@@ -11,13 +13,59 @@ LIVE = frozenset({"pending", "active"})
 ENDED = frozenset({"complete", "cancelled", "failed", "stalled", "out_of_credits", "billing_error"})
 
 
+class Phase(StrEnum):
+    """What a source's status means for watching."""
+
+    PENDING = auto()
+    RUNNING = auto()
+    COMPLETE = auto()
+    CANCELLED = auto()
+    FAILED = auto()
+    UNKNOWN = auto()
+
+    @property
+    def has_ended(self) -> bool:
+        return self in (Phase.COMPLETE, Phase.CANCELLED, Phase.FAILED)
+
+
+class Ability(StrEnum):
+    """What only some sources can do. Each is named for the command that needs it."""
+
+    LOGS = auto()
+    STOP = auto()
+    ROLLOUTS = auto()
+    CHECKPOINT = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class SourceInfo:
+    """How a source describes itself. It is stored, so that its runs can be shown offline."""
+
+    id: str  # such as "castform/prod"; with a run's id it identifies the run
+    name: str  # the user's name for it, or else its id
+    title: str  # for use in a sentence, such as "Castform" or "the folder /data/runs"
+    abilities: frozenset[Ability] = frozenset()
+    reports_crashes: bool = False  # if not, a run that died looks like one that hangs
+    login_fix: str | None = None  # what to do when its credential is rejected
+
+
 @dataclass(frozen=True, slots=True)
 class RunInfo:
+    """What a source says about a run. A field at its default was left out, and unsets nothing."""
+
     id: str
-    status: str
+    status: str = ""  # the source's own word; a list leaves it out if only a read can tell
+    phase: Phase = Phase.RUNNING
+    failure: Kind = Kind.FAILED  # the alert for the phase FAILED
+    crashed: bool = False  # it is called complete, but the trainer never closed its log
     name: str | None = None
+    url: str = ""
     created_at: float | None = None
-    total_steps: int | None = None
+    updated_at: float | None = None  # when it last logged anything
+    revision: str | None = None  # changes whenever there is something new to read
+    total_steps: int | None = None  # steps count from 0, so this is the last planned step plus 1
+    latest_step: int | None = None
+    error_count: int | None = None
     activity: str | None = None
     launch_args: dict[str, object] = field(default_factory=dict)
 
@@ -58,18 +106,6 @@ class Pace:
     timed_steps: int = 0
 
 
-@dataclass(frozen=True, slots=True)
-class Glance:
-    """The eval curve in brief, kept so that listing runs reads no history."""
-
-    metric: str
-    baseline: Point
-    best: Point
-    latest: Point
-    verdict: str
-    sparkline: str
-
-
 class AutoStop(StrEnum):
     OFF = "off"
     DRY_RUN = "dry_run"
@@ -97,7 +133,7 @@ class Run:
 
     # The user's choices.
     watched: bool = True
-    judging: Judging = field(default_factory=Judging)
+    judging: EvalOverrides = field(default_factory=EvalOverrides)
     auto_stop: AutoStop = AutoStop.OFF
     stop_requested_at: float | None = None
 
@@ -115,9 +151,9 @@ class Run:
     error_marks: tuple[tuple[int, int], ...] = ()  # recent (step, error count), oldest first
     unreadable_for: float | None = None
     stop_in: float | None = None  # what is left of an announced auto-stop's grace
-    glance: Glance | None = None
+    glance: EvalSnapshot | None = None
 
-    def told(self, info: RunInfo) -> "Run":
+    def with_info(self, info: RunInfo) -> "Run":
         """Updated from a reply. The list leaves fields out, which does not unset them."""
         return replace(
             self,
@@ -128,13 +164,23 @@ class Run:
             activity=info.activity or (self.activity if info.status == self.status else None),
         )
 
-    def at(self, details: Details) -> "Run":
+    def with_details(self, details: Details) -> "Run":
         return replace(
             self,
             latest_step=self.latest_step if details.latest_step is None else details.latest_step,
             modes=details.modes,
             error_count=details.error_count,
         )
+
+    def with_step(self, step: int) -> "Run":
+        return replace(self, latest_step=step)
+
+    def can(self, ability: Ability) -> bool:
+        return self.source.startswith("castform/")
+
+    @property
+    def overrides(self) -> EvalOverrides:
+        return self.judging
 
     def is_stale(self, now: float, limit: float) -> bool:
         """An ended run's last scalars stay true; a live run's should be renewed every poll."""
@@ -149,7 +195,7 @@ class Run:
         return self.status in ENDED
 
     @property
-    def owes_an_ending(self) -> bool:
+    def has_unannounced_end(self) -> bool:
         return self.ended and self.status != self.announced_status
 
     @property

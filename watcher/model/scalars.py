@@ -95,7 +95,7 @@ class Sensitivity(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Judging:
+class EvalOverrides:
     """Overrides of how a run's eval is judged. None leaves the choice to the next level."""
 
     metric: str | None = None
@@ -103,11 +103,11 @@ class Judging:
     baseline: float | None = None
     sensitivity: Sensitivity | None = None
 
-    def over(self, defaults: "Judging") -> "Judging":
+    def over(self, defaults: "EvalOverrides") -> "EvalOverrides":
         # A direction or baseline meant for one metric says nothing about another.
         if self.metric and defaults.metric and self.metric != defaults.metric:
-            defaults = Judging(sensitivity=defaults.sensitivity)
-        return Judging(
+            defaults = EvalOverrides(sensitivity=defaults.sensitivity)
+        return EvalOverrides(
             self.metric or defaults.metric,
             self.direction or defaults.direction,
             defaults.baseline if self.baseline is None else self.baseline,

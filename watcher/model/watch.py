@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True, slots=True)
-class BlindSpell:
+class Outage:
     start: float
     end: float
     reason: str
 
 
 @dataclass(frozen=True, slots=True)
-class Sight:
+class SourceHealth:
     """How well we can see one source."""
 
     discovering_since: float | None = None
@@ -21,11 +21,11 @@ class Sight:
     failing_for: float = 0.0
     error: str | None = None
     rejections: int = 0  # the latest failures in a row that were about the credential
-    blind_spells: tuple[BlindSpell, ...] = ()
+    blind_spells: tuple[Outage, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
-class Pulse:
+class DaemonStatus:
     """The daemon's account of itself, for commands that do not share its environment."""
 
     at: float = 0.0

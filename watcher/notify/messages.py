@@ -7,13 +7,12 @@ from datetime import tzinfo
 from itertools import takewhile
 from pathlib import Path
 
-from watcher.model import ENDED, Alert, Kind, Notice, Severity
+from watcher.model import Alert, Kind, Notice, Severity
 from watcher.text import clip, clip_name
 from watcher.times import MINUTE, clock_time, duration
 
 _LATE = 2 * MINUTE
 _MOST_IN_FULL = 5
-_NOT_ABOUT_A_LIVE_RUN = {*ENDED, Kind.AUTO_STOP}
 
 
 @dataclass(frozen=True)
@@ -106,7 +105,8 @@ class Composer:
         stamp = f"#{alert.id}, {clock_time(alert.at, now, self.zone)}"
         if now - alert.at > _LATE:
             stamp += f" ({duration(now - alert.at)} ago)"
-            if alert.run_status in ENDED and alert.notice.kind not in _NOT_ABOUT_A_LIVE_RUN:
+            kind = alert.notice.kind
+            if alert.run_has_ended and not (kind.is_ending or kind is Kind.AUTO_STOP):
                 lines += (f"The run has ended since: {alert.run_status}.".replace("_", " "),)
         return Section(heading, lines, self._command(next_step), alert.url, stamp)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import time
 from urllib.parse import quote, urlencode
 
-from watcher.castform.transport import is_loopback
+from watcher.sources.http import is_loopback
 
 _IMPLICIT_TLS_PORT = 465
 

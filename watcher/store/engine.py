@@ -13,7 +13,8 @@ from sqlalchemy.exc import DBAPIError
 from watcher.config.settings import APP_NAME
 from watcher.errors import StorageError, StorageUnavailable
 from watcher.shipped import shipped_folder
-from watcher.store.alerts import Alerts, Conditions
+from watcher.store.alerts import Alerts
+from watcher.store.conditions import Conditions
 from watcher.store.facts import Facts
 from watcher.store.outbox import Mutes, Outbox
 from watcher.store.runs import Runs

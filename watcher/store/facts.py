@@ -6,12 +6,12 @@ from pydantic import TypeAdapter
 from pydantic_core import to_json
 from sqlalchemy import Connection, bindparam, select
 
-from watcher.model import DigestMark, Pulse, Sight
+from watcher.model import DaemonStatus, DigestMark, SourceHealth
 from watcher.store.tables import facts
 
-Fact = TypeVar("Fact", Sight, Pulse, DigestMark)
+Fact = TypeVar("Fact", SourceHealth, DaemonStatus, DigestMark)
 
-_NAMES = {Sight: "sight", Pulse: "pulse", DigestMark: "digest"}
+_NAMES = {SourceHealth: "sight", DaemonStatus: "pulse", DigestMark: "digest"}
 _READERS: dict[type, TypeAdapter[Any]] = {kind: TypeAdapter(kind) for kind in _NAMES}
 _GET = select(facts.c.value).where(facts.c.name == bindparam("fact"))
 _UPDATE = facts.update().where(facts.c.name == bindparam("fact"))

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 from watcher.analysis.detectors.collapse import reward_collapse
 from watcher.analysis.detectors.decline import describe_decline, eval_decline
 from watcher.analysis.detectors.flat import eval_flat
+from watcher.analysis.detectors.inputs import Detector, DetectorInput
 from watcher.analysis.detectors.non_finite import describe_lasting_non_finite, non_finite
 from watcher.analysis.detectors.peak import eval_peak
-from watcher.analysis.detectors.scene import Detector, Scene
 from watcher.analysis.detectors.thresholds import thresholds
 from watcher.analysis.detectors.unjudged import no_eval_metric
 from watcher.config.settings import Rules
@@ -29,11 +29,11 @@ def detect(
     detectors: Iterable[Detector] = ALL,
 ) -> list[Finding]:
     """What has begun and what has ended, given the conditions that are open."""
-    scene = Scene(run, history, open_conditions, rules)
+    inputs = DetectorInput(run, history, open_conditions, rules)
     findings: list[Finding] = []
     for detector in detectors:
         try:
-            findings += list(detector(scene))  # all of a detector's findings, or none
+            findings += list(detector(inputs))  # all of a detector's findings, or none
         except Exception:
             log.exception("The %s detector failed on %s", detector.__name__, run.label)
     return findings
@@ -41,5 +41,5 @@ def detect(
 
 def reason_to_stop(run: Run, history: History, rules: Rules) -> str | None:
     """The evidence that training on is wasted, judged on this data alone."""
-    scene = Scene(run, history, {}, rules)
-    return describe_lasting_non_finite(scene) or describe_decline(scene)
+    inputs = DetectorInput(run, history, {}, rules)
+    return describe_lasting_non_finite(inputs) or describe_decline(inputs)

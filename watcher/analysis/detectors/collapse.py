@@ -6,7 +6,7 @@ from itertools import groupby
 from statistics import median
 
 from watcher.analysis.curves import describe_best
-from watcher.analysis.detectors.scene import Scene, said
+from watcher.analysis.detectors.inputs import DetectorInput, non_empty_lines
 from watcher.analysis.metrics import find_train
 from watcher.analysis.noise import mean
 from watcher.model import RUN, Cleared, Condition, Finding, Firing, Kind, Notice, Series
@@ -32,20 +32,20 @@ class _Collapse:
     now: float
 
 
-def reward_collapse(scene: Scene) -> Iterator[Finding]:
-    logged = find_train(scene.history, "reward")
+def reward_collapse(inputs: DetectorInput) -> Iterator[Finding]:
+    logged = find_train(inputs.history, "reward")
     if logged is None or len(reward := logged.finite()) < 2 * _STAYS:
         return
-    collapse, announced = _find_collapse(reward.values), scene.open_conditions.get(_NAME)
+    collapse, announced = _find_collapse(reward.values), inputs.open_conditions.get(_NAME)
     if collapse and not announced:
         halfway = (collapse.before + collapse.now) / 2
         condition = Condition(_NAME, reward.steps[collapse.start], halfway)
-        yield Firing(_collapsed(scene, reward, collapse), condition)
+        yield Firing(_collapsed(inputs, reward, collapse), condition)
     elif not collapse and announced and announced.value is not None:
         if reward.steps[-1] < (announced.step or 0):
             yield Cleared(_NAME)  # resumed from before it
         elif (level := median(reward.values[-2 * _STAYS :])) > announced.value:
-            yield Cleared(_NAME, _recovered(scene, level))
+            yield Cleared(_NAME, _recovered(inputs, level))
 
 
 def _find_collapse(values: list[float]) -> _Collapse | None:
@@ -82,29 +82,29 @@ def _floor_under(latest: list[float], lowest: float, level: float) -> _Floor | N
     return None
 
 
-def _collapsed(scene: Scene, reward: Series, collapse: _Collapse) -> Notice:
-    errors = scene.describe_errors_after(reward.steps[collapse.start - 1])
+def _collapsed(inputs: DetectorInput, reward: Series, collapse: _Collapse) -> Notice:
+    errors = inputs.describe_errors_after(reward.steps[collapse.start - 1])
     change = f"{number(collapse.before)} → {number(collapse.now)}"
     return Notice(
         Kind.REWARD_COLLAPSE,
-        f"REWARD COLLAPSED {scene.run.label}: train reward {change}",
-        said(
+        f"REWARD COLLAPSED {inputs.run.label}: train reward {change}",
+        non_empty_lines(
             f"It has been at its floor since step {reward.steps[collapse.start]} "
             f"({plural(len(reward) - collapse.start, 'point')}).",
             errors,
-            describe_best(scene.summary),
-            scene.describe_progress(),
+            describe_best(inputs.summary),
+            inputs.describe_progress(),
         ),
         f"watcher logs {RUN}" if errors else f"watcher rollouts {RUN} --mode train",
     )
 
 
-def _recovered(scene: Scene, level: float) -> Notice:
+def _recovered(inputs: DetectorInput, level: float) -> Notice:
     return Notice(
         Kind.RECOVERED,
-        f"REWARD RECOVERED {scene.run.label}: train reward back at {number(level)}",
-        said(
-            "Train reward had collapsed to its floor, and has left it.", scene.describe_progress()
+        f"REWARD RECOVERED {inputs.run.label}: train reward back at {number(level)}",
+        non_empty_lines(
+            "Train reward had collapsed to its floor, and has left it.", inputs.describe_progress()
         ),
         f"watcher report {RUN}",
     )

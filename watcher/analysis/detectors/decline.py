@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 
 from watcher.analysis.curves import best_point, describe_best, describe_noise
-from watcher.analysis.detectors.scene import Scene, said
+from watcher.analysis.detectors.inputs import DetectorInput, non_empty_lines
 from watcher.analysis.falls import Fall, measure_fall
 from watcher.analysis.metrics import Metric, find_train, train_series
 from watcher.analysis.noise import mean, noise
@@ -16,48 +16,48 @@ _NAME = Kind.EVAL_DECLINE.value
 _CLEAR_TRAIN_MOVE = 2.0  # standard errors
 
 
-def eval_decline(scene: Scene) -> Iterator[Finding]:
-    metric, curve = scene.metric, scene.curve
+def eval_decline(inputs: DetectorInput) -> Iterator[Finding]:
+    metric, curve = inputs.metric, inputs.curve
     if metric is None or not curve:
         return
-    fall, announced = _fall(scene, metric), scene.open_conditions.get(_NAME)
+    fall, announced = _fall(inputs, metric), inputs.open_conditions.get(_NAME)
     if fall and fall.confirmed:
         if not announced:
             yield Firing(
-                _falling(scene, metric, fall), Condition(_NAME, curve.steps[-1], fall.peak)
+                _falling(inputs, metric, fall), Condition(_NAME, curve.steps[-1], fall.peak)
             )
     elif announced and curve.steps[-1] < (announced.step or 0):
         yield Cleared(_NAME)  # resumed from an earlier checkpoint: the fall is gone, not made good
     elif announced and fall and fall.regained:
-        yield Cleared(_NAME, _recovered(scene, metric, fall))
+        yield Cleared(_NAME, _recovered(inputs, metric, fall))
 
 
-def describe_decline(scene: Scene) -> str | None:
+def describe_decline(inputs: DetectorInput) -> str | None:
     """The evidence, if eval is in decline."""
-    if scene.metric is None or not (fall := _fall(scene, scene.metric)) or not fall.confirmed:
+    if inputs.metric is None or not (fall := _fall(inputs, inputs.metric)) or not fall.confirmed:
         return None
-    return f"The {scene.metric.label} is past its peak. {_describe_fall(scene, fall)}"
+    return f"The {inputs.metric.label} is past its peak. {_describe_fall(inputs, fall)}"
 
 
-def _fall(scene: Scene, metric: Metric) -> Fall | None:
-    return measure_fall(scene.curve, metric, scene.run.last_step, scene.judging.sensitivity)
+def _fall(inputs: DetectorInput, metric: Metric) -> Fall | None:
+    return measure_fall(inputs.curve, metric, inputs.run.last_step, inputs.overrides.sensitivity)
 
 
-def _falling(scene: Scene, metric: Metric, fall: Fall) -> Notice:
+def _falling(inputs: DetectorInput, metric: Metric, fall: Fall) -> Notice:
     what = "EVAL FALLING" if metric.sign > 0 else "EVAL WORSENING"
-    best = best_point(scene.curve, metric)
-    change = f"{metric.short_name} {number(best.value)} → {number(scene.curve.values[-1])}"
-    state = "" if scene.run.steps_left == 0 else ", still running"
+    best = best_point(inputs.curve, metric)
+    change = f"{metric.short_name} {number(best.value)} → {number(inputs.curve.values[-1])}"
+    state = "" if inputs.run.steps_left == 0 else ", still running"
     has_checkpoint = best.step > 0
     return Notice(
         Kind.EVAL_DECLINE,
-        f"{what} {scene.run.label}: {change}{state}",
-        said(
-            describe_best(scene.summary),
-            _describe_fall(scene, fall),
-            _describe_train(scene, metric, fall.peak_step),
-            None if metric.is_loss else scene.describe_errors_after(fall.peak_step),
-            scene.describe_progress(),
+        f"{what} {inputs.run.label}: {change}{state}",
+        non_empty_lines(
+            describe_best(inputs.summary),
+            _describe_fall(inputs, fall),
+            _describe_train(inputs, metric, fall.peak_step),
+            None if metric.is_loss else inputs.describe_errors_after(fall.peak_step),
+            inputs.describe_progress(),
             "Check that the best checkpoint is served, then consider stopping the run."
             if has_checkpoint
             else "No checkpoint beats the untrained model; consider stopping the run.",
@@ -66,19 +66,19 @@ def _falling(scene: Scene, metric: Metric, fall: Fall) -> Notice:
     )
 
 
-def _describe_fall(scene: Scene, fall: Fall) -> str:
+def _describe_fall(inputs: DetectorInput, fall: Fall) -> str:
     return (
         f"The last {fall.width} evals average {number(fall.level)}, against {number(fall.peak)} "
-        f"around step {fall.peak_step}; {describe_noise(scene.summary)}."
+        f"around step {fall.peak_step}; {describe_noise(inputs.summary)}."
     )
 
 
-def _describe_train(scene: Scene, metric: Metric, peak_step: int) -> str | None:
+def _describe_train(inputs: DetectorInput, metric: Metric, peak_step: int) -> str | None:
     """Train that improves while eval worsens is overfitting. When both worsen, it is not."""
     choices = (
-        (metric.short_name, metric.sign, train_series(scene.history, metric)),
-        ("reward", 1, find_train(scene.history, "reward")),
-        ("loss", -1, find_train(scene.history, "loss")),
+        (metric.short_name, metric.sign, train_series(inputs.history, metric)),
+        ("reward", 1, find_train(inputs.history, "reward")),
+        ("loss", -1, find_train(inputs.history, "loss")),
     )
     name, sign, logged = next((choice for choice in choices if choice[2]), choices[0])
     if not logged:
@@ -99,14 +99,14 @@ def _describe_train(scene: Scene, metric: Metric, peak_step: int) -> str | None:
     return f"{moved} as well, so training itself is going wrong."
 
 
-def _recovered(scene: Scene, metric: Metric, fall: Fall) -> Notice:
+def _recovered(inputs: DetectorInput, metric: Metric, fall: Fall) -> Notice:
     return Notice(
         Kind.RECOVERED,
-        f"EVAL RECOVERED {scene.run.label}: {metric.short_name} back at {number(fall.level)}",
-        said(
+        f"EVAL RECOVERED {inputs.run.label}: {metric.short_name} back at {number(fall.level)}",
+        non_empty_lines(
             f"The {metric.label} had been worse than at its peak, and has made that good.",
-            describe_best(scene.summary),
-            scene.describe_progress(),
+            describe_best(inputs.summary),
+            inputs.describe_progress(),
         ),
         f"watcher report {RUN}",
     )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from watcher.analysis.curves import Summary, Verdict, describe_best, describe_noise
-from watcher.analysis.detectors.scene import Scene, said
+from watcher.analysis.detectors.inputs import DetectorInput, non_empty_lines
 from watcher.analysis.metrics import Metric
 from watcher.analysis.noise import mean, pooled
 from watcher.model import RUN, Cleared, Condition, Finding, Firing, Kind, Notice, Point
@@ -22,26 +22,26 @@ _NEGLIGIBLE = 0.01
 _FAR_FROM_PROVEN = 0.75  # of the lead that would beat the baseline
 
 
-def eval_flat(scene: Scene) -> Iterator[Finding]:
-    if scene.metric is None:
+def eval_flat(inputs: DetectorInput) -> Iterator[Finding]:
+    if inputs.metric is None:
         return
-    if _NAME in scene.open_conditions:
-        if scene.summary.verdict is Verdict.BEAT_BASELINE:
-            yield Cleared(_NAME, _moving(scene, scene.metric))
-    elif _is_well_into_the_run(scene) and _is_level(scene.curve.values):
-        summary = scene.summary
+    if _NAME in inputs.open_conditions:
+        if inputs.summary.verdict is Verdict.BEAT_BASELINE:
+            yield Cleared(_NAME, _moving(inputs, inputs.metric))
+    elif _is_well_into_the_run(inputs) and _is_level(inputs.curve.values):
+        summary = inputs.summary
         if summary.baseline and _is_at_baseline(summary, summary.baseline):
-            notice = _flat(scene, scene.metric, summary.baseline)
-            yield Firing(notice, Condition(_NAME, scene.curve.steps[-1]))
+            notice = _flat(inputs, inputs.metric, summary.baseline)
+            yield Firing(notice, Condition(_NAME, inputs.curve.steps[-1]))
 
 
-def _is_well_into_the_run(scene: Scene) -> bool:
-    evals, last_step = len(scene.curve), scene.run.last_step
+def _is_well_into_the_run(inputs: DetectorInput) -> bool:
+    evals, last_step = len(inputs.curve), inputs.run.last_step
     if last_step is None:
         return evals >= _EVALS_WITHOUT_A_PLAN
     if evals < _FEWEST_EVALS:
         return False
-    first, latest = scene.curve.steps[0], scene.curve.steps[-1]
+    first, latest = inputs.curve.steps[0], inputs.curve.steps[-1]
     is_half_done = latest - first >= _SHARE_OF_RUN * (last_step - first)
     return is_half_done or evals >= _EVALS_WHATEVER_THE_PLAN
 
@@ -63,16 +63,16 @@ def _is_at_baseline(summary: Summary, baseline: Point) -> bool:
     return lead <= _FAR_FROM_PROVEN * summary.margin(baseline.value, among=len(summary.curve))
 
 
-def _flat(scene: Scene, metric: Metric, baseline: Point) -> Notice:
-    summary, values = scene.summary, scene.curve.values
+def _flat(inputs: DetectorInput, metric: Metric, baseline: Point) -> Notice:
+    summary, values = inputs.summary, inputs.curve.values
     level = number(mean(values[-(len(values) // 3) :]))
     return Notice(
         Kind.EVAL_FLAT,
-        f"EVAL FLAT {scene.run.label}: {metric.short_name} still at {level}",
-        said(
+        f"EVAL FLAT {inputs.run.label}: {metric.short_name} still at {level}",
+        non_empty_lines(
             f"After {plural(len(values), 'eval')} it has not left the {summary.baseline_name} "
             f"of {number(baseline.value)}; {describe_noise(summary)}.",
-            scene.describe_progress(),
+            inputs.describe_progress(),
             "Read some rollouts and audit the reward before changing data or launching again."
             if metric.is_reward
             else "Check the data and the learning rate before launching again.",
@@ -81,11 +81,11 @@ def _flat(scene: Scene, metric: Metric, baseline: Point) -> Notice:
     )
 
 
-def _moving(scene: Scene, metric: Metric) -> Notice:
-    summary = scene.summary
+def _moving(inputs: DetectorInput, metric: Metric) -> Notice:
+    summary = inputs.summary
     return Notice(
         Kind.RECOVERED,
-        f"EVAL IMPROVING {scene.run.label}: {metric.short_name} is no longer flat",
-        said(describe_best(summary), scene.describe_progress()),
+        f"EVAL IMPROVING {inputs.run.label}: {metric.short_name} is no longer flat",
+        non_empty_lines(describe_best(summary), inputs.describe_progress()),
         f"watcher report {RUN}",
     )

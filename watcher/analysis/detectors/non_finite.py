@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from watcher.analysis.curves import describe_best
-from watcher.analysis.detectors.scene import Scene, said
+from watcher.analysis.detectors.inputs import DetectorInput, non_empty_lines
 from watcher.analysis.metrics import TRAIN, eval_scalars, quantity, short_name
 from watcher.model import RUN, Cleared, Condition, Finding, Firing, Kind, Notice, Series
 from watcher.text import number, plural
@@ -14,37 +14,37 @@ _NAME = Kind.NON_FINITE.value
 _LASTING = 3  # points in a row
 
 
-def non_finite(scene: Scene) -> Iterator[Finding]:
-    vital = _vital_series(scene)
+def non_finite(inputs: DetectorInput) -> Iterator[Finding]:
+    vital = _vital_series(inputs)
     broken = {label: series for label, series in vital if not math.isfinite(series.values[-1])}
-    is_open = _NAME in scene.open_conditions
+    is_open = _NAME in inputs.open_conditions
     if broken and not is_open:
         since = min(series.steps[-_streak(series)] for series in broken.values())
-        yield Firing(_notice(scene, broken, since), Condition(_NAME, since))
+        yield Firing(_notice(inputs, broken, since), Condition(_NAME, since))
     elif is_open and vital and all(_has_healed(series) for _, series in vital):
         notice = Notice(
             Kind.RECOVERED,
-            f"FINITE AGAIN {scene.run.label}: no more NaN or infinity",
-            said(
+            f"FINITE AGAIN {inputs.run.label}: no more NaN or infinity",
+            non_empty_lines(
                 "A reward or loss had been NaN or infinite. The latest values are numbers again.",
-                scene.describe_progress(),
+                inputs.describe_progress(),
             ),
             f"watcher report {RUN}",
         )
         yield Cleared(_NAME, notice)
 
 
-def describe_lasting_non_finite(scene: Scene) -> str | None:
+def describe_lasting_non_finite(inputs: DetectorInput) -> str | None:
     """The evidence, if a reward or loss has been non-finite for too long to be a blip."""
-    for label, series in _vital_series(scene):
+    for label, series in _vital_series(inputs):
         if _streak(series) >= _LASTING:
             return _describe(label, series)
     return None
 
 
-def _vital_series(scene: Scene) -> list[tuple[str, Series]]:
+def _vital_series(inputs: DetectorInput) -> list[tuple[str, Series]]:
     """Not the rest: an infinite gradient norm or an empty component's NaN is routine."""
-    history, metric = scene.history, scene.metric
+    history, metric = inputs.history, inputs.metric
     places = [(TRAIN, name) for name in history.get(TRAIN, ())] + eval_scalars(history)
     judged = metric and (metric.mode, metric.name)
     return [
@@ -77,16 +77,16 @@ def _describe(label: str, series: Series) -> str:
     )
 
 
-def _notice(scene: Scene, broken: dict[str, Series], since: int) -> Notice:
+def _notice(inputs: DetectorInput, broken: dict[str, Series], since: int) -> Notice:
     label, series = next(iter(broken.items()))
     return Notice(
         Kind.NON_FINITE,
-        f"NON-FINITE {scene.run.label}: {label} is {number(series.values[-1])}",
-        said(
+        f"NON-FINITE {inputs.run.label}: {label} is {number(series.values[-1])}",
+        non_empty_lines(
             *map(_describe, broken, broken.values()),
             f"Checkpoints from step {since} on may be unusable.",
-            describe_best(scene.summary),
-            scene.describe_progress(),
+            describe_best(inputs.summary),
+            inputs.describe_progress(),
         ),
         f"watcher logs {RUN}",
     )

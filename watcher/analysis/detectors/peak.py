@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 
 from watcher.analysis.curves import Verdict, best_point, describe_best, describe_noise
-from watcher.analysis.detectors.scene import Scene, said
+from watcher.analysis.detectors.inputs import DetectorInput, non_empty_lines
 from watcher.analysis.metrics import Metric
 from watcher.model import RUN, Cleared, Condition, Finding, Firing, Kind, Notice, Point, Series
 from watcher.text import number, plural
@@ -15,13 +15,13 @@ _SHARE_OF_EVALS_STOOD = 0.25
 _FURTHER_GAIN = 1 / 3  # of the whole gain over the baseline
 
 
-def eval_peak(scene: Scene) -> Iterator[Finding]:
+def eval_peak(inputs: DetectorInput) -> Iterator[Finding]:
     """The announced peak stays open, as the mark that the next one must clearly pass."""
-    metric, curve = scene.metric, scene.curve
+    metric, curve = inputs.metric, inputs.curve
     if metric is None or not curve:
         return
     marks: dict[str, float] = {}
-    for name, condition in scene.open_conditions.items():
+    for name, condition in inputs.open_conditions.items():
         if name.startswith(_PREFIX):
             if (value := _value_at(curve, condition.step)) is None:
                 yield Cleared(name)  # the run was resumed from before it
@@ -32,9 +32,9 @@ def eval_peak(scene: Scene) -> Iterator[Finding]:
     name, stood = f"{_PREFIX}{best.step}", len(curve) - bisect_right(curve.steps, best.step)
     if name in marks or stood < max(_FEWEST_EVALS_STOOD, _SHARE_OF_EVALS_STOOD * len(curve)):
         return
-    if _is_news(scene, best, list(marks.values())):
+    if _is_news(inputs, best, list(marks.values())):
         yield from map(Cleared, marks)
-        yield Firing(_notice(scene, metric, best, stood), Condition(name, *best))
+        yield Firing(_notice(inputs, metric, best, stood), Condition(name, *best))
 
 
 def _value_at(curve: Series, step: int | None) -> float | None:
@@ -42,8 +42,8 @@ def _value_at(curve: Series, step: int | None) -> float | None:
     return curve.values[at] if at < len(curve) and curve.steps[at] == step else None
 
 
-def _is_news(scene: Scene, best: Point, earlier_peaks: list[float]) -> bool:
-    summary = scene.summary
+def _is_news(inputs: DetectorInput, best: Point, earlier_peaks: list[float]) -> bool:
+    summary = inputs.summary
     if summary.verdict is not Verdict.BEAT_BASELINE or summary.baseline is None:
         return False
     further = _FURTHER_GAIN * abs(best.value - summary.baseline.value)
@@ -52,16 +52,16 @@ def _is_news(scene: Scene, best: Point, earlier_peaks: list[float]) -> bool:
     )
 
 
-def _notice(scene: Scene, metric: Metric, best: Point, stood: int) -> Notice:
-    latest, value = number(scene.curve.values[-1]), number(best.value)
+def _notice(inputs: DetectorInput, metric: Metric, best: Point, stood: int) -> Notice:
+    latest, value = number(inputs.curve.values[-1]), number(best.value)
     return Notice(
         Kind.EVAL_PEAK,
-        f"EVAL PEAK {scene.run.label}: {metric.short_name} {value} at step {best.step}",
-        said(
-            describe_best(scene.summary),
+        f"EVAL PEAK {inputs.run.label}: {metric.short_name} {value} at step {best.step}",
+        non_empty_lines(
+            describe_best(inputs.summary),
             f"Unbeaten for {plural(stood, 'eval')}; the latest is {latest}, "
-            f"with {describe_noise(scene.summary)}.",
-            scene.describe_progress(),
+            f"with {describe_noise(inputs.summary)}.",
+            inputs.describe_progress(),
         ),
         f"watcher checkpoint {RUN}",
     )

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from shlex import quote
 
-from watcher.analysis.detectors.scene import Scene, said
+from watcher.analysis.detectors.inputs import DetectorInput, non_empty_lines
 from watcher.analysis.metrics import short_name
 from watcher.config.settings import Threshold
 from watcher.model import RUN, Cleared, Condition, Finding, Firing, History, Kind, Notice, Series
@@ -14,19 +14,19 @@ _PREFIX = f"{Kind.THRESHOLD}:"
 _FEWEST_POINTS_TO_CLEAR = 3  # or a scalar that hovers at the bound would alert on every crossing
 
 
-def thresholds(scene: Scene) -> Iterator[Finding]:
-    rules = {_name(rule): rule for rule in scene.rules.thresholds}
-    for name in scene.open_conditions:
+def thresholds(inputs: DetectorInput) -> Iterator[Finding]:
+    rules = {_name(rule): rule for rule in inputs.rules.thresholds}
+    for name in inputs.open_conditions:
         if name.startswith(_PREFIX) and name not in rules:
             yield Cleared(name)  # the rule was edited or removed
     for name, rule in rules.items():
-        if not (series := _series(scene.history, rule)):
+        if not (series := _series(inputs.history, rule)):
             continue
-        if name not in scene.open_conditions and _is_broken(rule, series):
+        if name not in inputs.open_conditions and _is_broken(rule, series):
             condition = Condition(name, series.steps[-rule.points])
-            yield Firing(_broken(scene, rule, series), condition)
-        elif name in scene.open_conditions and _is_kept(rule, series):
-            yield Cleared(name, _kept(scene, rule, series))
+            yield Firing(_broken(inputs, rule, series), condition)
+        elif name in inputs.open_conditions and _is_kept(rule, series):
+            yield Cleared(name, _kept(inputs, rule, series))
 
 
 def _name(rule: Threshold) -> str:
@@ -58,25 +58,27 @@ def _is_kept(rule: Threshold, series: Series) -> bool:
     return not any(math.isnan(value) or _is_beyond(rule, value) for value in latest)
 
 
-def _broken(scene: Scene, rule: Threshold, series: Series) -> Notice:
+def _broken(inputs: DetectorInput, rule: Threshold, series: Series) -> Notice:
     scalar = f"{rule.mode} {short_name(rule.scalar)}"
     return Notice(
         Kind.THRESHOLD,
-        f"THRESHOLD {scene.run.label}: {scalar} is {number(series.values[-1])}, {_bound(rule)}",
-        said(
+        f"THRESHOLD {inputs.run.label}: {scalar} is {number(series.values[-1])}, {_bound(rule)}",
+        non_empty_lines(
             f"Your rule: {scalar} {_bound(rule)} for {plural(rule.points, 'point')}. "
             f"The latest is at step {series.steps[-1]}.",
-            scene.describe_progress(),
+            inputs.describe_progress(),
         ),
         f"watcher scalars {RUN} --mode {quote(rule.mode)}",
     )
 
 
-def _kept(scene: Scene, rule: Threshold, series: Series) -> Notice:
+def _kept(inputs: DetectorInput, rule: Threshold, series: Series) -> Notice:
     scalar = f"{rule.mode} {short_name(rule.scalar)}"
     return Notice(
         Kind.RECOVERED,
-        f"BACK IN BOUNDS {scene.run.label}: {scalar} is {number(series.values[-1])}",
-        said(f"It had been {_bound(rule)}, and no longer is.", scene.describe_progress()),
+        f"BACK IN BOUNDS {inputs.run.label}: {scalar} is {number(series.values[-1])}",
+        non_empty_lines(
+            f"It had been {_bound(rule)}, and no longer is.", inputs.describe_progress()
+        ),
         f"watcher scalars {RUN} --mode {quote(rule.mode)}",
     )

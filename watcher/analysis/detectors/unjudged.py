@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from watcher.analysis.detectors.scene import Scene
+from watcher.analysis.detectors.inputs import DetectorInput
 from watcher.analysis.metrics import eval_scalars
 from watcher.model import RUN, Cleared, Condition, Finding, Firing, Kind, Notice
 from watcher.text import clip
@@ -10,16 +10,16 @@ from watcher.text import clip
 _NAME = Kind.NO_EVAL_METRIC.value
 
 
-def no_eval_metric(scene: Scene) -> Iterator[Finding]:
-    is_open = _NAME in scene.open_conditions
-    if scene.metric and is_open:
+def no_eval_metric(inputs: DetectorInput) -> Iterator[Finding]:
+    is_open = _NAME in inputs.open_conditions
+    if inputs.metric and is_open:
         yield Cleared(_NAME)
-    elif not scene.metric and not is_open and (scalars := eval_scalars(scene.history)):
-        asked = scene.judging.metric
+    elif not inputs.metric and not is_open and (scalars := eval_scalars(inputs.history)):
+        asked = inputs.overrides.metric
         lacking = f'"{asked}"' if asked else "a reward or a score that we know how to judge"
         notice = Notice(
             Kind.NO_EVAL_METRIC,
-            f"NO EVAL METRIC {scene.run.label}: a decline would go unnoticed",
+            f"NO EVAL METRIC {inputs.run.label}: a decline would go unnoticed",
             (
                 f"None of its eval scalars is {lacking}.",
                 f"It has: {clip(', '.join(sorted(name for _, name in scalars)), 300)}",

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from watcher.analysis.curves import Summary, describe_best
 from watcher.analysis.detectors import reason_to_stop
-from watcher.analysis.lifecycle.observation import Case
+from watcher.analysis.lifecycle.observation import PollContext
 from watcher.model import RUN, AutoStop, Cleared, Condition, Finding, Firing, Kind, Notice, Run
 from watcher.text import plural
 from watcher.times import MINUTE, duration
@@ -13,24 +13,24 @@ _CONFIRM_WITHIN = 5 * MINUTE
 _WITHDRAWN = Cleared(Kind.AUTO_STOP)
 
 
-def advance(run: Run, case: Case) -> tuple[Run, list[Finding]]:
+def advance(run: Run, poll: PollContext) -> tuple[Run, list[Finding]]:
     """The caller sends the request when, and only when, this turns a run REQUESTED."""
     if run.auto_stop in (AutoStop.OFF, AutoStop.DONE):
         return run, [_WITHDRAWN]
-    progress = case.seen.progress
-    is_fresh = case.is_good_poll and run.status == "active" and progress is not None
+    progress = poll.seen.progress
+    is_fresh = poll.is_good_poll and run.status == "active" and progress is not None
     if run.stop_in is None:
         if is_fresh and progress and progress.scalars is not None:
-            return _announce(run, case)
+            return _announce(run, poll)
         return run, [_WITHDRAWN]
 
-    stop_in = run.stop_in - case.elapsed
+    stop_in = run.stop_in - poll.elapsed
     if stop_in > 0 or not (is_fresh and progress and progress.scalars_digest is not None):
         return replace(run, stop_in=stop_in), []
     if run.auto_stop is AutoStop.REQUESTED:
         # We may have died before asking. Asking again could be twice, so a person decides.
         return give_up(run, f"it is still running {duration(_CONFIRM_WITHIN)} after the request")
-    return _decide(replace(run, stop_in=None), case)
+    return _decide(replace(run, stop_in=None), poll)
 
 
 def give_up(run: Run, cause: str) -> tuple[Run, list[Finding]]:
@@ -50,11 +50,11 @@ def _savings(run: Run, summary: Summary) -> tuple[str, ...]:
     return tuple(filter(None, [describe_best(summary), saved or None]))
 
 
-def _announce(run: Run, case: Case) -> tuple[Run, list[Finding]]:
-    reason = reason_to_stop(run, case.history(), case.rules)
+def _announce(run: Run, poll: PollContext) -> tuple[Run, list[Finding]]:
+    reason = reason_to_stop(run, poll.history(), poll.rules)
     if reason is None:
         return run, [_WITHDRAWN]
-    grace = case.rules.auto_stop_grace
+    grace = poll.rules.auto_stop_grace
     title = f"AUTO-STOP {run.label} in {duration(grace)}"
     plan = "If that still holds then, the run is stopped. To let it train on, run the line below."
     if run.auto_stop is AutoStop.DRY_RUN:
@@ -63,8 +63,8 @@ def _announce(run: Run, case: Case) -> tuple[Run, list[Finding]]:
     return replace(run, stop_in=grace), [_WITHDRAWN, Firing(notice, Condition(Kind.AUTO_STOP))]
 
 
-def _decide(run: Run, case: Case) -> tuple[Run, list[Finding]]:
-    reason = reason_to_stop(run, case.history(), case.rules)
+def _decide(run: Run, poll: PollContext) -> tuple[Run, list[Finding]]:
+    reason = reason_to_stop(run, poll.history(), poll.rules)
     if reason is None:
         title = f"AUTO-STOP CALLED OFF {run.label}: the finding no longer holds"
         lines = (f"It trains on, at step {run.progress}, and stays armed.",)
@@ -72,10 +72,10 @@ def _decide(run: Run, case: Case) -> tuple[Run, list[Finding]]:
         return run, [_WITHDRAWN, Firing(notice)]
     if run.auto_stop is AutoStop.DRY_RUN:
         title = f"WOULD HAVE STOPPED {run.label} at step {run.progress} (dry run)"
-        evidence = (reason, *_savings(run, case.summary()))
+        evidence = (reason, *_savings(run, poll.summary()))
         notice = Notice(Kind.AUTO_STOP, title, evidence, f"watcher stop {RUN}")
         return replace(run, auto_stop=AutoStop.OFF), [_WITHDRAWN, Firing(notice)]
     requested = replace(
-        run, auto_stop=AutoStop.REQUESTED, stop_requested_at=case.seen.at, stop_in=_CONFIRM_WITHIN
+        run, auto_stop=AutoStop.REQUESTED, stop_requested_at=poll.seen.at, stop_in=_CONFIRM_WITHIN
     )
     return requested, [_WITHDRAWN]

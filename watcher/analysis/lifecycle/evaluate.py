@@ -6,9 +6,9 @@ from dataclasses import replace
 from watcher.analysis.curves import Summary
 from watcher.analysis.detectors import detect
 from watcher.analysis.lifecycle import auto_stop, endings, liveness, stalls
-from watcher.analysis.lifecycle.observation import Case, Observation
+from watcher.analysis.lifecycle.observation import Observation, PollContext
 from watcher.config import Rules, Settings
-from watcher.model import Condition, Details, Finding, Glance, History, Pace, Run
+from watcher.model import Condition, Details, EvalSnapshot, Finding, History, Pace, Run
 from watcher.text import sparkline
 from watcher.times import MINUTE
 
@@ -39,34 +39,34 @@ def evaluate(
     open_conditions: Mapping[str, Condition],
     settings: Settings,
 ) -> tuple[Run, list[Finding]]:
-    case = Case(before, seen, scalars_changed, history, open_conditions, settings)
-    run = _with_progress(_with_status(before, seen), case)
+    poll = PollContext(before, seen, scalars_changed, history, open_conditions, settings)
+    run = _with_progress(_with_status(before, seen), poll)
     has_new_scalars = seen.progress is not None and seen.progress.scalars is not None
     if has_new_scalars:
-        run = replace(run, glance=glance(case.summary()))
+        run = replace(run, glance=glance(poll.summary()))
     if run.ended:
-        return endings.ended(_settled(run, case), case)
+        return endings.ended(_settled(run, poll), poll)
 
-    run, findings = endings.revived(run, case)
-    findings += liveness.findings(run, case)
-    findings += stalls.findings(run, case)
+    run, findings = endings.revived(run, poll)
+    findings += liveness.findings(run, poll)
+    findings += stalls.findings(run, poll)
     if run.status == "active" and has_new_scalars:
         findings += detect(run, history(), open_conditions, settings.rules)
-    run, stop_findings = auto_stop.advance(run, case)
+    run, stop_findings = auto_stop.advance(run, poll)
     return run, findings + stop_findings
 
 
-def glance(summary: Summary) -> Glance | None:
+def glance(summary: Summary) -> EvalSnapshot | None:
     if not (summary.metric and summary.baseline and summary.best and summary.final):
         return None
     shape = sparkline(summary.curve.values, width=10)
-    return Glance(
+    return EvalSnapshot(
         summary.metric.label, summary.baseline, summary.best, summary.final, summary.verdict, shape
     )
 
 
 def _with_status(before: Run, seen: Observation) -> Run:
-    run = before.told(seen.info) if seen.info else before
+    run = before.with_info(seen.info) if seen.info else before
     if seen.listed is not None:
         run = replace(run, listed=seen.listed)
     if run.status != before.status:
@@ -87,39 +87,39 @@ def _with_status(before: Run, seen: Observation) -> Run:
     return run
 
 
-def _with_progress(run: Run, case: Case) -> Run:
-    progress = case.seen.progress
+def _with_progress(run: Run, poll: PollContext) -> Run:
+    progress = poll.seen.progress
     if progress is None:
         return run
-    same_status = run.status == case.before.status
+    same_status = run.status == poll.before.status
     if progress.details:
-        run = liveness.with_error_mark(run.at(progress.details), case.before)
-    pace = stalls.next_pace(run, case) if same_status else run.pace
+        run = liveness.with_error_mark(run.with_details(progress.details), poll.before)
+    pace = stalls.next_pace(run, poll) if same_status else run.pace
     if progress.trouble:
         return replace(
             run,
-            attempted_at=case.seen.at,
+            attempted_at=poll.seen.at,
             pace=pace,
             unchanged_polls=0,
             scalars_digest=None if progress.details else run.scalars_digest,
-            unreadable_for=liveness.longer_unreadable(run, case),
+            unreadable_for=liveness.longer_unreadable(run, poll),
         )
     fetched = progress.scalars_digest is not None
     return replace(
         run,
-        attempted_at=case.seen.at,
-        polled_at=case.seen.at,
+        attempted_at=poll.seen.at,
+        polled_at=poll.seen.at,
         pace=pace,
-        unchanged_polls=run.unchanged_polls + 1 if same_status and not case.moved else 0,
+        unchanged_polls=run.unchanged_polls + 1 if same_status and not poll.moved else 0,
         polls_since_scalars=0 if fetched else run.polls_since_scalars + 1,
         scalars_digest=progress.scalars_digest if fetched else run.scalars_digest,
         unreadable_for=None,
     )
 
 
-def _settled(run: Run, case: Case) -> Run:
+def _settled(run: Run, poll: PollContext) -> Run:
     """Scalars can arrive after the end, so an ended run is polled until they stop."""
-    waited = abs(case.seen.at - (run.status_since or case.seen.at))
+    waited = abs(poll.seen.at - (run.status_since or poll.seen.at))
     done = run.unchanged_polls >= SETTLE_POLLS or waited >= SETTLE_LIMIT
-    gone = case.seen.progress is not None and case.seen.progress.missing
-    return replace(run, settled=True) if gone or (case.is_good_poll and done) else run
+    gone = poll.seen.progress is not None and poll.seen.progress.missing
+    return replace(run, settled=True) if gone or (poll.is_good_poll and done) else run

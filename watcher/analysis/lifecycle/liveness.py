@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 
-from watcher.analysis.lifecycle.observation import Case, recovery
-from watcher.analysis.sight import longer_failing
+from watcher.analysis.lifecycle.observation import PollContext, recovery
+from watcher.analysis.outages import longer_failing
 from watcher.model import LIVE, RUN, Cleared, Condition, Finding, Firing, Kind, Notice, Run
 from watcher.text import plural
 from watcher.times import duration
@@ -14,8 +14,8 @@ _ERROR_MARKS = 20
 _CLIMB_WINDOW, _CLIMB_RISES, _CLIMB_ERRORS = 5, 4, 5
 
 
-def findings(run: Run, case: Case) -> list[Finding]:
-    return [*_status(run, case), *_readability(run, case), *_errors(run, case)]
+def findings(run: Run, poll: PollContext) -> list[Finding]:
+    return [*_status(run, poll), *_readability(run, poll), *_errors(run, poll)]
 
 
 def with_error_mark(run: Run, before: Run) -> Run:
@@ -27,61 +27,61 @@ def with_error_mark(run: Run, before: Run) -> Run:
     return replace(run, error_marks=(*(run.error_marks or start), mark)[-_ERROR_MARKS:])
 
 
-def longer_unreadable(run: Run, case: Case) -> float:
+def longer_unreadable(run: Run, poll: PollContext) -> float:
     if run.unreadable_for is None:
         return 0.0
-    return longer_failing(run.unreadable_for, case.elapsed, case.rules)
+    return longer_failing(run.unreadable_for, poll.elapsed, poll.rules)
 
 
 def _fire(kind: Kind, title: str, lines: list[str], next_step: str) -> Firing:
     return Firing(Notice(kind, title, tuple(lines), next_step), Condition(kind))
 
 
-def _status(run: Run, case: Case) -> Iterator[Finding]:
+def _status(run: Run, poll: PollContext) -> Iterator[Finding]:
     activity = [f"Last activity: {run.activity}"] if run.activity else []
     if run.status not in LIVE:
         title = f'UNKNOWN STATUS {run.label}: "{run.status}"'
         advice = "The watcher cannot tell whether it is training. Look at the run's page."
         yield _fire(Kind.UNKNOWN_STATUS, title, [*activity, advice], f"watcher logs {RUN}")
-    elif Kind.UNKNOWN_STATUS in case.open:
+    elif Kind.UNKNOWN_STATUS in poll.open:
         title = f"{run.label}: {run.status} again, after an unknown status"
         yield Cleared(Kind.UNKNOWN_STATUS, recovery(title))
 
     waited = run.pace.quiet_for
-    if run.status == "pending" and case.seen.info and waited >= case.rules.pending_after:
+    if run.status == "pending" and poll.seen.info and waited >= poll.rules.pending_after:
         title = f"STILL PENDING {run.label}: not started after {duration(waited)}"
         advice = "Check its status and its launch logs."
         yield _fire(Kind.PENDING_TOO_LONG, title, [*activity, advice], f"watcher logs {RUN}")
-    elif run.status == "active" and Kind.PENDING_TOO_LONG in case.open:
+    elif run.status == "active" and Kind.PENDING_TOO_LONG in poll.open:
         yield Cleared(Kind.PENDING_TOO_LONG, recovery(f"{run.label}: started, after a long wait"))
 
 
-def _readability(run: Run, case: Case) -> Iterator[Finding]:
-    progress = case.seen.progress
-    if Kind.RUN_MISSING in case.open and case.seen.info:
+def _readability(run: Run, poll: PollContext) -> Iterator[Finding]:
+    progress = poll.seen.progress
+    if Kind.RUN_MISSING in poll.open and poll.seen.info:
         title = f"{run.label}: no longer missing, and {run.status}"
         yield Cleared(Kind.RUN_MISSING, recovery(title))
     if progress is None:
         return
     last_seen = f"Last seen {run.status}{run.at_step}."
     if progress.missing:
-        if case.before.unreadable_for is not None:  # once could be a deployment's hiccup
+        if poll.before.unreadable_for is not None:  # once could be a deployment's hiccup
             lines = [last_seen, "It was deleted or made private, or this login is another account."]
             title = f"MISSING {run.label}: Castform no longer shows it"
             yield _fire(Kind.RUN_MISSING, title, lines, f"watcher status {RUN}")
     elif (failing_for := run.unreadable_for) is None:
-        if Kind.RUN_UNREADABLE in case.open:
+        if Kind.RUN_UNREADABLE in poll.open:
             title = f"{run.label}: its progress can be read again{run.at_step}"
             yield Cleared(Kind.RUN_UNREADABLE, recovery(title))
-    elif failing_for >= case.rules.blind_after:
+    elif failing_for >= poll.rules.blind_after:
         title = f"CANNOT READ {run.label}: no fresh data for {duration(failing_for)}"
         lines = [f"Cause: {progress.trouble}.", f"{last_seen} A stall or decline could go unseen."]
         yield _fire(Kind.RUN_UNREADABLE, title, lines, f"watcher status {RUN}")
 
 
-def _errors(run: Run, case: Case) -> Iterator[Finding]:
+def _errors(run: Run, poll: PollContext) -> Iterator[Finding]:
     marks = run.error_marks
-    if marks == case.before.error_marks:
+    if marks == poll.before.error_marks:
         return
     recent = marks[-_CLIMB_WINDOW - 1 :]
     (since_step, since_count), (_, count) = recent[0], recent[-1]

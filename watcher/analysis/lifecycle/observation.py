@@ -45,7 +45,7 @@ class Observation:
 
 
 @dataclass(frozen=True, slots=True)
-class Case:
+class PollContext:
     """Everything about one evaluation that stays fixed while the run's state is worked out."""
 
     before: Run
@@ -79,7 +79,7 @@ class Case:
         return max(0.0, self.seen.at - self.before.attempted_at)
 
     def summary(self) -> Summary:
-        return summarize(self.history(), self.before.judging.over(self.rules.judging))
+        return summarize(self.history(), self.before.judging.over(self.rules.overrides))
 
 
 def recovery(title: str, *lines: str) -> Notice:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from watcher.analysis.lifecycle.observation import Case, recovery
+from watcher.analysis.lifecycle.observation import PollContext, recovery
 from watcher.config import Rules
 from watcher.model import RUN, Cleared, Condition, Finding, Firing, Kind, Notice, Pace, Run
 from watcher.times import MINUTE, duration
@@ -27,17 +27,17 @@ def is_overdue(run: Run, rules: Rules) -> bool:
     return run.status == "active" and run.pace.quiet_for >= limit(run.pace, rules)
 
 
-def next_pace(run: Run, case: Case) -> Pace:
-    pace, last_step = run.pace, case.before.latest_step
-    if not case.moved:
-        quiet_for = pace.quiet_for + case.elapsed
-        is_late = case.is_good_poll and quiet_for >= limit(pace, case.rules)
+def next_pace(run: Run, poll: PollContext) -> Pace:
+    pace, last_step = run.pace, poll.before.latest_step
+    if not poll.moved:
+        quiet_for = pace.quiet_for + poll.elapsed
+        is_late = poll.is_good_poll and quiet_for >= limit(pace, poll.rules)
         return replace(pace, quiet_for=quiet_for, was_overdue=pace.was_overdue or is_late)
-    if last_step is None or not case.elapsed or Kind.NO_PROGRESS in case.open:
+    if last_step is None or not poll.elapsed or Kind.NO_PROGRESS in poll.open:
         # Neither start-up nor a stall is the run's pace.
         return replace(pace, quiet_for=0.0, was_overdue=False)
     # After downtime the run may have moved many times, so that much of the gap is not known.
-    gap = pace.quiet_for + min(case.elapsed, case.settings.poll.progress_every)
+    gap = pace.quiet_for + min(poll.elapsed, poll.settings.poll.progress_every)
     earlier, recent = pace.longest_gaps
     if pace.moves and pace.moves % _MOVES_PER_BLOCK == 0:
         earlier, recent = recent, 0.0
@@ -45,18 +45,18 @@ def next_pace(run: Run, case: Case) -> Pace:
     return Pace(
         moves=pace.moves + 1,
         longest_gaps=(earlier, max(recent, gap)),
-        timed_seconds=pace.timed_seconds + pace.quiet_for + case.elapsed,
+        timed_seconds=pace.timed_seconds + pace.quiet_for + poll.elapsed,
         timed_steps=pace.timed_steps + steps,
     )
 
 
-def findings(run: Run, case: Case) -> list[Finding]:
-    if case.moved:
-        return [Cleared(Kind.NO_PROGRESS, _moving_again(run, case))]
+def findings(run: Run, poll: PollContext) -> list[Finding]:
+    if poll.moved:
+        return [Cleared(Kind.NO_PROGRESS, _moving_again(run, poll))]
     if run.status == "pending":
         return [Cleared(Kind.NO_PROGRESS)]
     # Overdue at two good polls, so that downtime alone never makes a stall.
-    if case.is_good_poll and case.before.pace.was_overdue and is_overdue(run, case.rules):
+    if poll.is_good_poll and poll.before.pace.was_overdue and is_overdue(run, poll.rules):
         return [Firing(_no_progress(run), Condition(Kind.NO_PROGRESS))]
     return []
 
@@ -73,8 +73,8 @@ def _no_progress(run: Run) -> Notice:
     return Notice(Kind.NO_PROGRESS, title, tuple(lines), f"watcher logs {RUN}")
 
 
-def _moving_again(run: Run, case: Case) -> Notice:
+def _moving_again(run: Run, poll: PollContext) -> Notice:
     return recovery(
         f"{run.label}: moving again{run.at_step}",
-        f"It had made no progress for at least {duration(case.before.pace.quiet_for)}.",
+        f"It had made no progress for at least {duration(poll.before.pace.quiet_for)}.",
     )

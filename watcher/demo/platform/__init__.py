@@ -1,8 +1,8 @@
 """A stand-in for Castform on loopback, for the demo, the tests and the benchmarks."""
 
 from watcher.demo.platform.account import Platform
-from watcher.demo.platform.furnishing import furnish
 from watcher.demo.platform.runs import HostedExample, HostedExternalEval, HostedRollout, HostedRun
+from watcher.demo.platform.sample_rollouts import add_rollouts
 from watcher.demo.platform.server import Reply, Request
 
 __all__ = [
@@ -13,5 +13,5 @@ __all__ = [
     "Platform",
     "Reply",
     "Request",
-    "furnish",
+    "add_rollouts",
 ]

@@ -4,8 +4,8 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from watcher.castform import payloads
-from watcher.castform.client import Client
+from watcher.sources import values
+from watcher.sources.castform.client import Client
 from watcher.text import one_line
 
 _TIME_FIELDS = ("createdAt", "timestamp", "occurredAt", "at")
@@ -23,17 +23,15 @@ class Event:
 
 def events(client: Client, run_id: str) -> list[Event]:
     """Oldest first."""
-    return list(map(_event, payloads.rows(client.get(run_id, "/events"), "events", "events")))
+    return list(map(_event, values.rows(client.get(run_id, "/events"), "events", "events")))
 
 
 def _event(row: dict[str, Any]) -> Event:
     def first(fields: tuple[str, ...]) -> str | None:
-        return next(
-            filter(None, (payloads.line(row.get(f), _LONGEST_MESSAGE) for f in fields)), None
-        )
+        return next(filter(None, (values.line(row.get(f), _LONGEST_MESSAGE) for f in fields)), None)
 
     known = {"id", "runId", *_TIME_FIELDS, *_KIND_FIELDS}
     rest = {name: value for name, value in row.items() if name not in known and value is not None}
     unlabelled = one_line(json.dumps(rest, ensure_ascii=False), _LONGEST_MESSAGE) if rest else ""
-    at = payloads.instant(first(_TIME_FIELDS))
+    at = values.instant(first(_TIME_FIELDS))
     return Event(at, first(_KIND_FIELDS) or "event", first(_MESSAGE_FIELDS) or unlabelled)

@@ -1,9 +1,9 @@
-"""The ways in which asking the platform fails. Each calls for a different reaction."""
+"""The ways in which asking a source fails. Each calls for a different reaction."""
 
 from watcher.errors import WatcherError
 
 
-class PlatformError(WatcherError):
+class SourceError(WatcherError):
     """`status` is the HTTP status, if there was one; `retry_after` is in seconds."""
 
     def __init__(
@@ -14,7 +14,7 @@ class PlatformError(WatcherError):
         self.retry_after = retry_after
 
 
-class Unreachable(PlatformError):
+class Unreachable(SourceError):
     """No answer, or one that says to try later. Says nothing about the credentials."""
 
 
@@ -22,17 +22,21 @@ class TimedOut(Unreachable):
     pass
 
 
-class BadReply(PlatformError):
+class BadReply(SourceError):
     """An answer that is not what the API describes, or is too large."""
 
 
-class AuthFailed(PlatformError):
+class AuthFailed(SourceError):
     """There is no usable credential, or the platform rejected it."""
 
 
-class Forbidden(PlatformError):
+class Forbidden(SourceError):
     """The run belongs to someone else."""
 
 
-class NotFound(PlatformError):
+class NotFound(SourceError):
     pass
+
+
+class Unsupported(SourceError):
+    """The source lacks this ability."""

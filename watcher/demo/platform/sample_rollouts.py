@@ -41,7 +41,7 @@ class _Question:
         }
 
 
-def furnish(run: HostedRun, external_score: float | None = 0.55) -> list[dict[str, Any]]:
+def add_rollouts(run: HostedRun, external_score: float | None = 0.55) -> list[dict[str, Any]]:
     """Give the run rollouts that average about what its recorded rewards say, checkpoints at its
     evals, and an external eval. Returns the rows of the matching eval.jsonl.
 

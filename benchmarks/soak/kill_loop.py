@@ -24,7 +24,7 @@ _CLEAN_FOR = 2.0  # two more polls, in which a late duplicate would show
 _STORED = "SELECT id, status FROM runs WHERE status != 'complete' OR settled"
 
 
-class Ordeal:
+class KillLoop:
     def __init__(self, seed: int, resources: ExitStack) -> None:
         self._chance = random.Random(f"{seed}/kills")
         self._platform = resources.enter_context(Platform())

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from watcher.config import Rules, Settings
-from watcher.model import BlindSpell, Cleared, Condition, Finding, Firing, Kind, Notice, Sight
+from watcher.model import Cleared, Condition, Finding, Firing, Kind, Notice, Outage, SourceHealth
 from watcher.times import MINUTE, duration
 
 _LONGEST_REJECTION = MINUTE  # waiting does not mend a login, so this is said sooner
@@ -17,20 +17,22 @@ def longer_failing(failing_for: float, elapsed: float, rules: Rules) -> float:
     return failing_for + min(max(elapsed, 0.0), rules.blind_after / 2)
 
 
-def _discovering_since(sight: Sight, now: float, settings: Settings) -> float | None:
+def _discovering_since(sight: SourceHealth, now: float, settings: Settings) -> float | None:
     """From the first attempt, good or not: what is launched after it is ours to report."""
     return sight.discovering_since or (now if settings.poll.discover else None)
 
 
-def after_success(sight: Sight, now: float, settings: Settings) -> tuple[Sight, list[Finding]]:
+def after_success(
+    sight: SourceHealth, now: float, settings: Settings
+) -> tuple[SourceHealth, list[Finding]]:
     gap = 0.0 if sight.good_at is None else max(0.0, now - sight.good_at)
     spells = sight.blind_spells
     if gap > settings.blind_gap:
         reason = sight.error or "the watcher was not running, or its machine slept"
-        spells = (*spells, BlindSpell(now - gap, now, reason))[-_SPELLS_KEPT:]
+        spells = (*spells, Outage(now - gap, now, reason))[-_SPELLS_KEPT:]
     blind = f"It was blind for {duration(gap or sight.failing_for)}."
     lines = (f"{blind} Anything that happened meanwhile is reported separately.",)
-    return Sight(_discovering_since(sight, now, settings), now, now, blind_spells=spells), [
+    return SourceHealth(_discovering_since(sight, now, settings), now, now, blind_spells=spells), [
         Cleared(kind, Notice(Kind.RECOVERED, title, lines))
         for kind, title in (
             (Kind.PLATFORM_UNREACHABLE, "RECOVERED: the watcher can reach Castform again"),
@@ -40,8 +42,8 @@ def after_success(sight: Sight, now: float, settings: Settings) -> tuple[Sight, 
 
 
 def after_failure(
-    sight: Sight, now: float, error: str, rejected: bool, settings: Settings
-) -> tuple[Sight, list[Finding]]:
+    sight: SourceHealth, now: float, error: str, rejected: bool, settings: Settings
+) -> tuple[SourceHealth, list[Finding]]:
     rules = settings.rules
     elapsed = now - sight.attempted_at if sight.failures and sight.attempted_at else 0.0
     sight = replace(

@@ -4,8 +4,8 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 
-from watcher.castform.client import Client
 from watcher.secrets import MASK
+from watcher.sources.castform.client import Client
 from watcher.text import one_line
 
 _SECRET_NAME = re.compile(r"(?:key|token|authorization)$|secret|passw|credential|webhook", re.I)

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from itertools import dropwhile, takewhile
 from typing import Any
 
-from watcher.castform import payloads
-from watcher.castform.errors import BadReply
+from watcher.sources import values
+from watcher.sources.errors import BadReply
 from watcher.text import printable
 
 _LINE_ENDS = re.compile(r"\r\n?")
@@ -54,7 +54,7 @@ class Rollout:
 
 
 def rollout(rollout_id: str, payload: object) -> Rollout:
-    reply = payloads.table(payload, "a rollout")
+    reply = values.table(payload, "a rollout")
     if not reply.keys() & {"promptMessages", "messages", "rewards"}:
         raise BadReply("the rollout has no messages and no rewards")
     prompt, turns = _objects(reply.get("promptMessages")), _objects(reply.get("messages"))
@@ -63,11 +63,11 @@ def rollout(rollout_id: str, payload: object) -> Rollout:
     if turns[: len(prompt)] == prompt:  # the transcript may or may not repeat the prompt
         turns = turns[len(prompt) :]
     return Rollout(
-        id=payloads.line(rollout_id) or "",
-        step=payloads.step(reply.get("step")),
-        total_reward=payloads.finite(reply.get("totalReward")),
+        id=values.line(rollout_id) or "",
+        step=values.step(reply.get("step")),
+        total_reward=values.finite(reply.get("totalReward")),
         rewards=tuple(
-            Reward(payloads.line(row.get("name")) or "unnamed", payloads.finite(row.get("value")))
+            Reward(values.line(row.get("name")) or "unnamed", values.finite(row.get("value")))
             for row in _objects(reply.get("rewards"))
         ),
         question=_harmless(question),
@@ -120,5 +120,5 @@ def _message(turn: dict[str, Any]) -> Message:
     for call in _objects(turn.get("tool_calls") or turn.get("toolCalls")):
         function = call["function"] if isinstance(call.get("function"), dict) else call
         calls.append(_harmless(f"{function.get('name')}({_part_text(function.get('arguments'))})"))
-    role = (payloads.line(turn.get("role"), 30) or "unknown").lower()
+    role = (values.line(turn.get("role"), 30) or "unknown").lower()
     return Message(role, _harmless(_text(turn.get("content"))), tuple(calls))

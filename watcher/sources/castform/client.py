@@ -10,21 +10,22 @@ from dataclasses import dataclass
 from typing import Any, Self
 from urllib.parse import quote
 
-from watcher.castform import payloads
-from watcher.castform.credentials import Tokens
-from watcher.castform.errors import (
+from watcher.config import Poll
+from watcher.model import Details, ExternalEval, Growths, History, LogEntry, Marks, Run, RunInfo
+from watcher.sources import values
+from watcher.sources.castform import payloads
+from watcher.sources.castform.credentials import Tokens
+from watcher.sources.castform.growth import read_scalars
+from watcher.sources.castform.profile import find_profile
+from watcher.sources.errors import (
     AuthFailed,
     Forbidden,
     NotFound,
-    PlatformError,
+    SourceError,
     TimedOut,
     Unreachable,
 )
-from watcher.castform.growth import read_scalars
-from watcher.castform.profile import find_profile
-from watcher.castform.transport import Transport, parse_json
-from watcher.config import Poll
-from watcher.model import Details, ExternalEval, Growths, History, LogEntry, Marks, Run, RunInfo
+from watcher.sources.http import Transport, parse_json
 
 _MOST_EXTERNAL_EVALS = 20
 # Parsed JSON is ten times the size of its text, and the parser holds the interpreter anyway.
@@ -38,7 +39,7 @@ class Scalars:
     digest: int
     history: History | None  # without the series that have only grown since their marks
     growths: Growths | None = None
-    error: PlatformError | None = None  # from a mode that is missing here
+    error: SourceError | None = None  # from a mode that is missing here
 
 
 class Client:
@@ -86,7 +87,7 @@ class Client:
         for mode in details.modes:
             try:
                 bodies[mode] = self._read(run_id, "/scalars", {"mode": mode})
-            except PlatformError as error:
+            except SourceError as error:
                 failure = error
         digest = 0
         for mode, body in bodies.items():
@@ -100,7 +101,7 @@ class Client:
                     history[mode], growths[mode] = read_scalars(
                         bodies.pop(mode), (marks or {}).get(mode, {}), details.latest_step
                     )
-                except PlatformError as error:
+                except SourceError as error:
                     failure = error
         return Scalars(digest, history, growths, failure)
 
@@ -110,10 +111,10 @@ class Client:
 
     def external_evals(self, run_id: str) -> list[ExternalEval]:
         found = []
-        rows = payloads.rows(self.get(run_id, "/external-eval"), "external evals", "evals")
+        rows = values.rows(self.get(run_id, "/external-eval"), "external evals", "evals")
         for row in rows[:_MOST_EXTERNAL_EVALS]:
-            if eval_id := payloads.line(row.get("id")):
-                names = (payloads.line(row.get(key), 60) for key in ("model", "modelName", "name"))
+            if eval_id := values.line(row.get("id")):
+                names = (values.line(row.get(key), 60) for key in ("model", "modelName", "name"))
                 name = next(filter(None, names), eval_id)
                 found.append(ExternalEval(eval_id, name, self._external_average(run_id, eval_id)))
         return found
@@ -122,22 +123,22 @@ class Client:
         route = "/rollouts/mode-average"
         try:
             reply = self.get(run_id, route, mode="external-eval", externalEvalId=eval_id)
-            return payloads.finite(payloads.table(reply, "an average").get("avg"))
-        except PlatformError:
+            return values.finite(values.table(reply, "an average").get("avg"))
+        except SourceError:
             return None
 
     def cancel(self, run_id: str) -> str:
         """Asks the platform to stop the run, and returns what it said."""
         body = self.request("POST", self._run_url(run_id, "/cancel"))
-        reply = payloads.table(parse_json(body), "a confirmation")
-        message = payloads.line(reply.get("message")) or "no message"
+        reply = values.table(parse_json(body), "a confirmation")
+        message = values.line(reply.get("message")) or "no message"
         if reply.get("success") is False:
             raise Forbidden(f"the platform declined: {message}")
         return message
 
     def new_run(self, info: RunInfo) -> Run:
         """The run as it is at first sight."""
-        return Run(info.id, self.profile.source, url=self.profile.run_page(info.id)).told(info)
+        return Run(info.id, self.profile.source, url=self.profile.run_page(info.id)).with_info(info)
 
     def get(self, run_id: str, route: str, **params: str | int) -> Any:
         """The JSON at one of a run's routes."""

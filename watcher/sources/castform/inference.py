@@ -2,11 +2,11 @@
 
 from enum import StrEnum, auto
 
-from watcher.castform import payloads
-from watcher.castform.client import Client
-from watcher.castform.errors import BadReply, PlatformError
-from watcher.castform.launch_args import launch_args
-from watcher.castform.transport import parse_json
+from watcher.sources import values
+from watcher.sources.castform.client import Client
+from watcher.sources.castform.launch_args import launch_args
+from watcher.sources.errors import BadReply, SourceError
+from watcher.sources.http import parse_json
 from watcher.text import one_line
 
 _LOADING = "model_unavailable"
@@ -20,7 +20,7 @@ class Serving(StrEnum):
 
 
 def base_model(client: Client, run_id: str) -> str | None:
-    return payloads.line(launch_args(client, run_id).get("model"))
+    return values.line(launch_args(client, run_id).get("model"))
 
 
 def checkpoint_name(base: str, run_id: str, step: int | None) -> str:
@@ -40,10 +40,10 @@ def probe(client: Client, model: str) -> tuple[Serving, str | None]:
     url = f"{client.profile.url('llm_url')}/chat/completions"
     request = {"model": model, "messages": [{"role": "user", "content": "Hi"}], "max_tokens": 1}
     try:
-        reply = payloads.table(parse_json(client.request("POST", url, payload=request)), "a token")
+        reply = values.table(parse_json(client.request("POST", url, payload=request)), "a token")
         if not reply.get("choices"):
             raise BadReply(one_line(str(reply.get("error") or "the reply holds no token")))
-    except PlatformError as error:
+    except SourceError as error:
         said = str(error)
         if _LOADING in said or error.status in (502, 503, 504):
             return Serving.NOT_YET, said

@@ -9,10 +9,10 @@ import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 
-from watcher.castform import payloads
-from watcher.castform.errors import BadReply
-from watcher.castform.transport import parse_json
 from watcher.model import Growth, Mark, Series
+from watcher.sources import values
+from watcher.sources.errors import BadReply
+from watcher.sources.http import parse_json
 from watcher.text import one_line
 
 Read = tuple[dict[str, Series], dict[str, Growth]]
@@ -24,7 +24,7 @@ def read_scalars(body: bytes, marks: Mapping[str, Mark], latest_step: int | None
     with suppress(BadReply):
         return _read_by_scalar(body, marks)
     # Repeats, rewinds and anything else out of the ordinary get the full reading.
-    return payloads.scalars(parse_json(body), latest_step), {}
+    return values.scalars(parse_json(body), latest_step), {}
 
 
 def _read_by_scalar(body: bytes, marks: Mapping[str, Mark]) -> Read:
@@ -49,7 +49,7 @@ def _texts(body: bytes) -> dict[str, bytes]:
         outline.append(body[at:start] + b"[]")
         texts.append(body[start + 1 : end].strip())
         at = end + 1
-    names = payloads.table(parse_json(b"".join([*outline, body[at:]])), "scalars")
+    names = values.table(parse_json(b"".join([*outline, body[at:]])), "scalars")
     # A bracket in a name or in a point would have misled us.
     if list(names.values()) != [[]] * len(texts):
         raise BadReply("the reply is not one flat list for each scalar")
@@ -61,7 +61,7 @@ def _texts(body: bytes) -> dict[str, bytes]:
 
 def _ascending(text: bytes) -> Series:
     points = parse_json(b"[%b]" % text)
-    steps, values = payloads.point_log(points)
+    steps, numbers = values.point_log(points)
     if len(steps) != len(points) or not all(map(operator.lt, steps, steps[1:])):
         raise BadReply("the points are not all sound and in order")
-    return Series(steps, values)
+    return Series(steps, numbers)

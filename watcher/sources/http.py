@@ -17,17 +17,17 @@ import httpx
 from pydantic_core import from_json
 
 from watcher import __version__
-from watcher.castform.errors import (
+from watcher.errors import UsageError
+from watcher.sources.errors import (
     AuthFailed,
     BadReply,
     Forbidden,
     NotFound,
-    PlatformError,
+    SourceError,
     TimedOut,
     Unreachable,
 )
-from watcher.castform.rate_limit import RateLimit
-from watcher.errors import UsageError
+from watcher.sources.rate_limit import RateLimit
 from watcher.text import one_line
 from watcher.times import HOUR
 
@@ -67,10 +67,11 @@ class Transport:
         params: Mapping[str, str | int] | None = None,
         payload: object = None,
         deadline: float | None = None,
+        scheme: str = "Bearer",
     ) -> bytes:
         """The body of a successful reply. Redirects are not followed, so the token stays put."""
         host = urlsplit(url).hostname or ""
-        headers = _HEADERS | {"Authorization": f"Bearer {token}"} if token else _HEADERS
+        headers = _HEADERS | {"Authorization": f"{scheme} {token}"} if token else _HEADERS
         try:
             self._rate_limit.wait(deadline)
             _request.deadline = deadline = deadline or time.monotonic() + TIMEOUT
@@ -184,7 +185,7 @@ def parse_json(body: bytes) -> Any:
         raise BadReply(f"the reply is {what}, not JSON") from None
 
 
-def _error_for(response: httpx.Response, body: bytes, host: str) -> PlatformError:
+def _error_for(response: httpx.Response, body: bytes, host: str) -> SourceError:
     status = response.status_code
     message = f"HTTP {status} from {host}"
     try:

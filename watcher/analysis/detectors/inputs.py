@@ -7,13 +7,13 @@ from functools import cached_property
 from watcher.analysis.curves import Summary, summarize_curve
 from watcher.analysis.metrics import Metric, choose_metric
 from watcher.config.settings import Rules
-from watcher.model import Condition, Finding, History, Judging, Run, Series
+from watcher.model import Condition, EvalOverrides, Finding, History, Run, Series
 from watcher.text import plural
 from watcher.times import duration
 
 
 @dataclass(frozen=True)
-class Scene:
+class DetectorInput:
     """Each part is worked out when a detector first asks, because most polls need few of them."""
 
     run: Run
@@ -22,12 +22,12 @@ class Scene:
     rules: Rules
 
     @cached_property
-    def judging(self) -> Judging:
-        return self.run.judging.over(self.rules.judging)
+    def overrides(self) -> EvalOverrides:
+        return self.run.overrides.over(self.rules.overrides)
 
     @cached_property
     def metric(self) -> Metric | None:
-        return choose_metric(self.history, self.judging)
+        return choose_metric(self.history, self.overrides)
 
     @cached_property
     def curve(self) -> Series:
@@ -37,7 +37,7 @@ class Scene:
 
     @cached_property
     def summary(self) -> Summary:
-        return summarize_curve(self.metric, self.curve, self.judging.baseline)
+        return summarize_curve(self.metric, self.curve, self.overrides.baseline)
 
     def describe_progress(self) -> str | None:
         """Such as "Now at step 240/399: 159 steps left, about 2 h 40 min."."""
@@ -63,8 +63,8 @@ class Scene:
         )
 
 
-Detector = Callable[[Scene], Iterable[Finding]]
+Detector = Callable[[DetectorInput], Iterable[Finding]]
 
 
-def said(*lines: str | None) -> tuple[str, ...]:
+def non_empty_lines(*lines: str | None) -> tuple[str, ...]:
     return tuple(filter(None, lines))

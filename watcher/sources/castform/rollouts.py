@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
-from watcher.castform import payloads, transcripts
-from watcher.castform.client import Client
-from watcher.castform.errors import BadReply, NotFound, Unreachable
-from watcher.castform.transcripts import Rollout
 from watcher.model import Point
+from watcher.sources import values
+from watcher.sources.castform import transcripts
+from watcher.sources.castform.client import Client
+from watcher.sources.castform.transcripts import Rollout
+from watcher.sources.errors import BadReply, NotFound, Unreachable
 
 EXTERNAL_MODE = "external-eval"
 _PAGE_SIZE = 50  # what the official client asks for, so known to be allowed
@@ -75,9 +76,9 @@ class Rollouts:
         """One example's rollouts, by step."""
         reply = self._get("heatmap", **self._scope(), promptMessageId=example_id)
         found = [
-            Attempt(name, payloads.step(row.get("step")), payloads.finite(row.get("totalReward")))
-            for row in payloads.rows(reply, "rollouts")
-            if (name := payloads.line(row.get("id")))
+            Attempt(name, values.step(row.get("step")), values.finite(row.get("totalReward")))
+            for row in values.rows(reply, "rollouts")
+            if (name := values.line(row.get("id")))
         ]
         return sorted(found, key=lambda attempt: attempt.step or 0)
 
@@ -98,7 +99,7 @@ class Rollouts:
                 if (number, limit) != (1, _PAGE_SIZE) and error.status in (400, 404, 416, 422):
                     return {}  # a refusal of a page past the end, or of that much at once
                 raise
-            rows = payloads.rows(reply, "a page of examples", key)
+            rows = values.rows(reply, "a page of examples", key)
             sizes.append(len(rows))
             examples = {example.id: example for example in map(_example, rows) if example}
             if rows and not examples and number == 1:
@@ -139,12 +140,12 @@ class Rollouts:
 
 
 def _example(row: dict[str, Any]) -> Example | None:
-    if not (example_id := payloads.line(row.get("promptMessageId"))):
+    if not (example_id := values.line(row.get("promptMessageId"))):
         return None
     history, means = row.get("rewardHistory"), {}
-    for entry in payloads.rows(history if isinstance(history, list) else [], "rewards"):
-        if (mean := payloads.finite(entry.get("meanReward"))) is not None:
+    for entry in values.rows(history if isinstance(history, list) else [], "rewards"):
+        if (mean := values.finite(entry.get("meanReward"))) is not None:
             # An external eval belongs to no training step, so it may well have none.
-            means[payloads.step(entry.get("step")) or 0] = mean
-    prompt = payloads.line(row.get("promptText"), _LONGEST_PROMPT) or ""
+            means[values.step(entry.get("step")) or 0] = mean
+    prompt = values.line(row.get("promptText"), _LONGEST_PROMPT) or ""
     return Example(example_id, prompt, tuple(Point(*pair) for pair in sorted(means.items())))

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from watcher import secrets
-from watcher.castform.errors import AuthFailed, BadReply, Forbidden, PlatformError, Unreachable
-from watcher.castform.profile import Profile
-from watcher.castform.transport import TIMEOUT, Transport, parse_json
+from watcher.sources.castform.profile import Profile
+from watcher.sources.errors import AuthFailed, BadReply, Forbidden, SourceError, Unreachable
+from watcher.sources.http import TIMEOUT, Transport, parse_json
 from watcher.text import decode
 
 TOKEN_VARIABLES = ("CASTFORM_AUTH_TOKEN", "CASTFORM_API_KEY", "PLATFORM_API_KEY")
@@ -108,7 +108,7 @@ class Tokens:
         self._transport, self._clock = transport, clock
         self._lock = threading.Lock()
         self._current: _ApiToken | None = None
-        self._failure: tuple[str, float, PlatformError] | None = None
+        self._failure: tuple[str, float, SourceError] | None = None
 
     def credential(self) -> Credential:
         return find_credential(self._profile, self._environ, self._clock())
@@ -158,7 +158,7 @@ class Tokens:
             raise AuthFailed(f"the saved login was rejected ({error})", error.status) from None
         except Unreachable:
             raise
-        except PlatformError as error:
+        except SourceError as error:
             raise BadReply(f"the sign-in service failed: {error}") from None
         token = reply.get("token") if isinstance(reply, dict) else None
         if not isinstance(token, str) or not (token and token.isascii() and token.isprintable()):

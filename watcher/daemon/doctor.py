@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from watcher.config import Settings
 from watcher.daemon.health import RESTART, Check, check_daemon, check_work
-from watcher.model import Kind, Mute, Pulse, Run, Sight
+from watcher.model import DaemonStatus, Kind, Mute, Run, SourceHealth
 from watcher.store import Store
 from watcher.text import clip, plural
 from watcher.times import duration
@@ -13,20 +13,20 @@ from watcher.times import duration
 _ENOUGH_DISK = 200 * 10**6
 
 
-def check_bedtime(store: Store, settings: Settings, is_running: bool, now: float) -> list[Check]:
+def check_overnight(store: Store, settings: Settings, is_running: bool, now: float) -> list[Check]:
     with store.reading() as db:
-        pulse = db.facts.get(Pulse)
+        pulse = db.facts.get(DaemonStatus)
         polling, *channels = check_work(db, pulse, now)
-        sight = db.facts.get(Sight, pulse.source)
+        sight = db.facts.get(SourceHealth, pulse.source)
         runs, mutes = db.runs.watched(), db.mutes.active(now)
     checks = [check_daemon(pulse, is_running, now), polling]
     if is_running and pulse.at:  # what a dead daemon once had says nothing about the next one
         checks += [_login(pulse, sight, settings, now), *channels, _heartbeat(pulse, now)]
-    checks += _reach(settings, pulse if is_running else Pulse(), mutes, now)
+    checks += _reach(settings, pulse if is_running else DaemonStatus(), mutes, now)
     return [*checks, _disk(store), _runs(runs, pulse, settings, now)]
 
 
-def _login(pulse: Pulse, sight: Sight, settings: Settings, now: float) -> Check:
+def _login(pulse: DaemonStatus, sight: SourceHealth, settings: Settings, now: float) -> Check:
     fix = "castform login, or give the daemon CASTFORM_API_KEY"
     if sight.rejections or not pulse.credential:
         return Check("login", sight.error or "the daemon has no credentials", fix)
@@ -37,7 +37,7 @@ def _login(pulse: Pulse, sight: Sight, settings: Settings, now: float) -> Check:
     return Check("login", detail, fix if left <= settings.rules.login_warning else None)
 
 
-def _heartbeat(pulse: Pulse, now: float) -> Check:
+def _heartbeat(pulse: DaemonStatus, now: float) -> Check:
     if not pulse.has_heartbeat:
         return Check("heartbeat", "none; heartbeat_url would tell you if this machine dies")
     if pulse.heartbeat_error:
@@ -49,7 +49,9 @@ def _heartbeat(pulse: Pulse, now: float) -> Check:
     return Check("heartbeat", f"pinged {duration(now - pulse.heartbeat_at)} ago")
 
 
-def _reach(settings: Settings, pulse: Pulse, mutes: list[Mute], now: float) -> Iterator[Check]:
+def _reach(
+    settings: Settings, pulse: DaemonStatus, mutes: list[Mute], now: float
+) -> Iterator[Check]:
     names = tuple(channel.name for channel in settings.channels)
     if pulse.channels and pulse.channels != names:
         yield Check("channels", "the daemon runs with other channels than this config's", RESTART)
@@ -68,7 +70,7 @@ def _disk(store: Store) -> Check:
     return Check("disk", f"{free / 1e9:,.1f} GB free", fix)
 
 
-def _runs(runs: list[Run], pulse: Pulse, settings: Settings, now: float) -> Check:
+def _runs(runs: list[Run], pulse: DaemonStatus, settings: Settings, now: float) -> Check:
     live = [run for run in runs if not run.ended]
     if not live:
         if settings.poll.discover:

@@ -1,0 +1,65 @@
+"""What every source of runs offers, and the abilities that only some have."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Self
+
+from watcher.model import ExternalEval, LogEntry, Login, Reading, RunInfo, SourceInfo
+from watcher.sources.errors import Unsupported
+
+
+class Source(ABC):
+    """A place where runs live. It is shared between threads, and keeps nothing on disk.
+
+    Methods raise a SourceError whose message names the cause, and return text that is already
+    printable and free of secrets. The optional ones must agree with `info.abilities`.
+    """
+
+    info: SourceInfo
+
+    @abstractmethod
+    def list_runs(self) -> list[RunInfo]:
+        """Every run, as cheaply as possible. Any field but the id may be left out."""
+
+    @abstractmethod
+    def describe(self, run_id: str) -> RunInfo:
+        """One run, even if the list lacks it. Raises NotFound if there is no such run."""
+
+    @abstractmethod
+    def read(self, run: RunInfo, cursor: str | None, recheck: bool = False) -> Reading:
+        """What is new in the run since `cursor`, or with None its whole history.
+
+        `run` is what is known so far. A read may be thrown away, so the same cursor can come
+        again. With `recheck`, a source whose quick check could miss a change looks properly.
+        """
+
+    @abstractmethod
+    def launch_args(self, run_id: str) -> dict[str, object]:
+        """The run's settings, under flat names, with secrets masked. Empty if it has none."""
+
+    @abstractmethod
+    def run_id_in(self, reference: str) -> str | None:
+        """The id that a user's URL, path or id stands for; None if it cannot be one of ours."""
+
+    def within(self, seconds: float) -> Self:
+        """This source in a hurry: its requests go first, and give up when the time is over."""
+        return self
+
+    def login(self) -> Login | None:
+        """None if the source needs no login. Raises AuthFailed if it needs one and has none."""
+        return None
+
+    def close(self) -> None:  # noqa: B027 (most sources hold nothing)
+        """Frees its connections."""
+
+    def logs(self, run_id: str, rollout_id: str | None = None) -> list[LogEntry]:
+        """What the run's code logged, oldest first."""
+        raise Unsupported(f"{self.info.title} keeps no logs")
+
+    def stop(self, run_id: str) -> str:
+        """Asks for the run to be stopped, and returns what the source answered."""
+        raise Unsupported(f"{self.info.title} cannot stop a run")
+
+    def external_evals(self, run_id: str) -> Sequence[ExternalEval]:
+        """Other models' scores on the run's eval examples."""
+        return ()

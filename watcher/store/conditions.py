@@ -1,0 +1,60 @@
+"""The conditions that have been announced and still hold."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, select
+
+from watcher.model import Condition, OpenCondition
+from watcher.store.runs import padded
+from watcher.store.tables import conditions
+
+_OF_RUNS = select(conditions).where(conditions.c.run_key.in_(bindparam("keys", expanding=True)))
+
+
+class Conditions:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def of_runs(self, keys: Collection[int]) -> defaultdict[int, dict[str, OpenCondition]]:
+        found: defaultdict[int, dict[str, OpenCondition]] = defaultdict(dict)
+        for row in self._connection.execute(_OF_RUNS, {"keys": padded(keys)}):
+            found[row.run_key][row.name] = _open_condition(row)
+        return found
+
+    def of_watcher(self) -> dict[str, OpenCondition]:
+        """Those about no one run."""
+        return {c.condition.name: c for c in self._where(conditions.c.run_key.is_(None))}
+
+    def named(self, *names: str) -> list[OpenCondition]:
+        return self._where(conditions.c.name.in_(names))
+
+    def open(self, opened: OpenCondition) -> None:
+        row = {
+            "alert_id": opened.alert_id,
+            "run_key": opened.run_key,
+            "name": opened.condition.name,
+            "step": opened.condition.step,
+            "value": opened.condition.value,
+            "announced_at": opened.announced_at,
+            "repeats": opened.repeats,
+        }
+        self._connection.execute(conditions.insert(), row)
+
+    def note_repeat(self, repeated: OpenCondition, now: float) -> None:
+        update = conditions.update().where(conditions.c.alert_id == repeated.alert_id)
+        self._connection.execute(update.values(announced_at=now, repeats=repeated.repeats + 1))
+
+    def close(self, closed: OpenCondition) -> None:
+        delete = conditions.delete().where(conditions.c.alert_id == closed.alert_id)
+        self._connection.execute(delete)
+
+    def _where(self, match: ColumnElement[bool]) -> list[OpenCondition]:
+        query = select(conditions).where(match).order_by(conditions.c.alert_id)
+        return [_open_condition(row) for row in self._connection.execute(query)]
+
+
+def _open_condition(row: Row[Any]) -> OpenCondition:
+    condition = Condition(row.name, row.step, row.value)
+    return OpenCondition(condition, row.alert_id, row.run_key, row.announced_at, row.repeats)
