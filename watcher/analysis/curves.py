@@ -58,7 +58,7 @@ class Summary:
 
 def summarize(history: History, overrides: EvalOverrides) -> Summary:
     metric = choose_metric(history, overrides)
-    curve = history[metric.mode][metric.name].finite() if metric else Series([], [])
+    curve = metric.series(history).finite() if metric else Series([], [])
     return summarize_curve(metric, curve, overrides.baseline)
 
 

@@ -27,6 +27,10 @@ class Metric:
     name: str
     direction: Direction
 
+    def series(self, history: History) -> Series:
+        """Every eval of this metric, including the non-finite ones."""
+        return history[self.mode][self.name]
+
     @property
     def label(self) -> str:
         """Such as "eval reward"."""

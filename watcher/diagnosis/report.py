@@ -116,7 +116,7 @@ def build_report(
         if (found := trajectory(name, mode, series, best_step))
     ]
     other_evals = [name for _, name in metrics.eval_scalars(history)]
-    left_out = len(history[metric.mode][metric.name]) - len(summary.curve) if metric else 0
+    left_out = len(metric.series(history)) - len(summary.curve) if metric else 0
     return Report(run, stale, summary, train, components, alerts, other_evals, left_out)
 
 

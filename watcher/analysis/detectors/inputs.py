@@ -33,7 +33,7 @@ class DetectorInput:
     def curve(self) -> Series:
         """The finite evals of the judged metric."""
         metric = self.metric
-        return self.history[metric.mode][metric.name].finite() if metric else Series([], [])
+        return metric.series(self.history).finite() if metric else Series([], [])
 
     @cached_property
     def summary(self) -> Summary:

@@ -110,7 +110,7 @@ def _outcome(run: Run, poll: PollContext) -> Notice:
     summary = poll.summary()
     lines = [*describe_outcome(summary), *describe_external(summary, poll.seen.external)]
     next_step = f"watcher report {RUN}"
-    logged = summary.metric and poll.history()[summary.metric.mode][summary.metric.name]
+    logged = summary.metric and summary.metric.series(poll.history())
     if logged and not math.isfinite(logged.values[-1]):
         lines.append(
             f"Its very last eval, at step {logged.steps[-1]}, is {number(logged.values[-1])}."
