@@ -1,17 +1,24 @@
 """Reading values out of parsed JSON, whatever it holds. Text is made harmless as it enters."""
 
+import json
 import math
+import re
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from operator import itemgetter
 from typing import Any
 
 from watcher.model import Series
+from watcher.secrets import MASK
 from watcher.sources.errors import BadReply
 from watcher.text import one_line
 
 MAX_STEP = 10**12
 _LIST_KEYS = ("data", "items", "results", "rollouts", "groups", "runs")
+_SECRET_NAME = re.compile(r"(?:key|token|authorization)$|secret|passw|credential|webhook", re.I)
+_DEEPEST = 4
+_LONGEST_VALUE = 10_000  # long enough that two system prompts still differ
 _step_of, _value_of = itemgetter("step"), itemgetter("value")
 
 
@@ -97,3 +104,22 @@ def scalars(payload: object, latest_step: int | None = None) -> dict[str, Series
     if not found and any(reply.values()):
         raise BadReply("the scalars hold no readable point")
     return found
+
+
+def flat_arguments(arguments: Mapping[str, object]) -> dict[str, object]:
+    """Nested names joined with dots, and secrets masked. Values are text, numbers or None."""
+    return dict(_flatten(arguments, ()))
+
+
+def _flatten(table: Mapping[str, object], path: tuple[str, ...]) -> Iterator[tuple[str, object]]:
+    for key, value in table.items():
+        name = one_line(".".join((*path, key)))
+        if _SECRET_NAME.search(key) and isinstance(value, str | list | dict):
+            yield name, MASK
+        elif isinstance(value, dict) and value and len(path) < _DEEPEST:
+            yield from _flatten(value, (*path, key))
+        elif isinstance(value, str | list | dict):
+            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            yield name, one_line(text, _LONGEST_VALUE)
+        else:
+            yield name, value
