@@ -9,7 +9,7 @@ from watcher.analysis.curves import describe_outcome, summarize
 from watcher.analysis.detectors import ALL
 from watcher.analysis.detectors.inputs import DetectorInput
 from watcher.analysis.noise import misfit
-from watcher.config.settings import Rules, Threshold
+from watcher.config import Rules, Threshold
 from watcher.model import EvalOverrides
 
 quick = settings(max_examples=100, derandomize=True, deadline=None, database=None)

@@ -6,7 +6,7 @@ from curve_kit import OVERFIT, evals, kinds, line, noisy, poll, replayed, run_of
 
 from watcher.analysis.detectors import detect, reason_to_stop
 from watcher.analysis.detectors.decline import eval_decline
-from watcher.config.settings import Rules, Threshold
+from watcher.config import Rules, Threshold
 from watcher.model import Cleared
 
 LEARNING = noisy(line(0.3, 0.7, points=30), 0.05)

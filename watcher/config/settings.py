@@ -9,9 +9,7 @@ from typing import Annotated, Self
 
 from platformdirs import user_state_path
 from pydantic import (
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     FiniteFloat,
     SecretStr,
@@ -21,6 +19,8 @@ from pydantic import (
 
 from watcher import secrets
 from watcher.config import values
+from watcher.config.section import Section
+from watcher.config.thresholds import Threshold
 from watcher.errors import UsageError
 from watcher.model import EvalOverrides, Kind, Severity
 from watcher.text import read_text
@@ -28,10 +28,6 @@ from watcher.times import HOUR, MINUTE
 
 APP_NAME = "castform-watcher"
 TERMINAL_URL = "terminal://"
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, str_strip_whitespace=True)
 
 
 class Poll(Section):
@@ -45,22 +41,6 @@ class Poll(Section):
     def stale_after(self) -> float:
         """The age at which a live run's data has missed several polls."""
         return 3 * max(self.status_every, self.progress_every) + 2
-
-
-class Threshold(Section):
-    """A rule of the user's: a scalar beyond a value for some points in a row."""
-
-    scalar: str = Field(min_length=1)
-    mode: str = "train"
-    above: FiniteFloat | None = None
-    below: FiniteFloat | None = None
-    points: int = Field(default=1, ge=1)
-
-    @model_validator(mode="after")
-    def _has_one_bound(self) -> Self:
-        if (self.above is None) == (self.below is None):
-            raise ValueError("set either above or below")
-        return self
 
 
 class Rules(Section):

@@ -6,7 +6,7 @@ from shlex import quote
 
 from watcher.analysis.detectors.inputs import DetectorInput, non_empty_lines
 from watcher.analysis.metrics import short_name
-from watcher.config.settings import Threshold
+from watcher.config import Threshold
 from watcher.model import RUN, Cleared, Condition, Finding, Firing, History, Kind, Notice, Series
 from watcher.text import number, plural
 
