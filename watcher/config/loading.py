@@ -12,7 +12,8 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, EnvSettingsSource
 
-from watcher.config.settings import APP_NAME, ChannelSettings, Section, Settings
+from watcher.config.section import Section
+from watcher.config.settings import APP_NAME, ChannelSettings, Settings
 from watcher.config.values import nearest
 from watcher.errors import UsageError
 from watcher.text import one_line, read_text
