@@ -1,7 +1,8 @@
 """The user's settings: what they are, and how they are read."""
 
+from watcher.config.channels import ChannelSettings, recipients
 from watcher.config.loading import config_path, default_config_path, load_settings
-from watcher.config.settings import ChannelSettings, Poll, Rules, Settings
+from watcher.config.settings import Poll, Rules, Settings
 from watcher.config.thresholds import Threshold
 
 __all__ = [
@@ -13,4 +14,5 @@ __all__ = [
     "config_path",
     "default_config_path",
     "load_settings",
+    "recipients",
 ]

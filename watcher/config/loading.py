@@ -12,8 +12,9 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, EnvSettingsSource
 
+from watcher.config.channels import ChannelSettings
 from watcher.config.section import Section
-from watcher.config.settings import APP_NAME, ChannelSettings, Settings
+from watcher.config.settings import APP_NAME, Settings
 from watcher.config.values import nearest
 from watcher.errors import UsageError
 from watcher.text import one_line, read_text

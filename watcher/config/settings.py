@@ -1,11 +1,9 @@
 """Every setting and its default. config.example.toml explains each one."""
 
-import os
-from datetime import UTC, datetime, tzinfo
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated
 
 from platformdirs import user_state_path
 from pydantic import (
@@ -14,20 +12,17 @@ from pydantic import (
     FiniteFloat,
     SecretStr,
     field_validator,
-    model_validator,
 )
 
 from watcher import secrets
 from watcher.config import values
+from watcher.config.channels import TERMINAL_URL, ChannelSettings
 from watcher.config.section import Section
 from watcher.config.thresholds import Threshold
-from watcher.errors import UsageError
-from watcher.model import EvalOverrides, Kind, Severity
-from watcher.text import read_text
+from watcher.model import EvalOverrides
 from watcher.times import HOUR, MINUTE
 
 APP_NAME = "castform-watcher"
-TERMINAL_URL = "terminal://"
 
 
 class Poll(Section):
@@ -60,49 +55,6 @@ class Rules(Section):
     @property
     def overrides(self) -> EvalOverrides:
         return EvalOverrides(self.metric or None, self.direction, self.baseline, self.sensitivity)
-
-
-class ChannelSettings(Section):
-    name: str = Field(min_length=1, max_length=60)
-    url: SecretStr | None = None
-    url_env: str | None = None
-    url_file: values.UserPath | None = None
-    min_severity: values.AnySeverity = Severity.INFO
-    kinds: values.Kinds | None = Field(default=None, min_length=1)
-    quiet_hours: values.Hours | None = None
-    timezone: values.Zone | None = None
-    mention: values.Names = ()
-
-    @model_validator(mode="after")
-    def _has_one_url(self) -> Self:
-        if sum(source is not None for source in (self.url, self.url_env, self.url_file)) != 1:
-            raise ValueError("set exactly one of url, url_env and url_file")
-        return self
-
-    def read_url(self) -> str:
-        """Read only by commands that send, so the others work without the daemon's secrets."""
-        if self.url_file:
-            url = read_text(self.url_file)
-        elif self.url:
-            url = self.url.get_secret_value()
-        elif not (url := os.environ.get(self.url_env or "", "")):
-            shown = self.url_env if (self.url_env or "").isidentifier() else "that url_env names"
-            raise UsageError(f"the variable {shown} is not set")
-        return url.strip()
-
-    @property
-    def is_terminal(self) -> bool:
-        return self.url is not None and self.url.get_secret_value().strip().lower() == TERMINAL_URL
-
-    def takes(self, kind: Kind) -> bool:
-        return kind.severity.at_least(self.min_severity) and kind in (self.kinds or Kind)
-
-    def is_quiet(self, now: float, default_zone: tzinfo | None) -> bool:
-        if self.quiet_hours is None:
-            return False
-        start, end = self.quiet_hours
-        clock = datetime.fromtimestamp(now, UTC).astimezone(self.timezone or default_zone).time()
-        return start <= clock < end if start < end else not end <= clock < start
 
 
 class Digest(Section):

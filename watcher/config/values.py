@@ -67,7 +67,8 @@ def _hours(written: object) -> tuple[time, time]:
     ends = re.split(r"\s*(?:-|–|to)\s*", _folded(written))
     if len(ends) != 2:
         raise ValueError('expected a start and an end, such as "23:00-07:00"')
-    start, end = map(parse_time_of_day, ends)
+    start = parse_time_of_day(ends[0])
+    end = time(0) if re.fullmatch(r"24[:.]00", ends[1]) else parse_time_of_day(ends[1])
     if start == end:
         raise ValueError("starts and ends at the same time")
     return start, end

@@ -1,9 +1,9 @@
 """From findings to alerts: once when a condition starts, and once when it ends."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
-from watcher.config import ChannelSettings
+from watcher.config import ChannelSettings, recipients
 from watcher.model import (
     RUN,
     Cleared,
@@ -32,8 +32,11 @@ class Announcer:
             opened = self._db.conditions.of_runs([run.key])[run.key]
         self._apply(findings, opened, run, None)
 
-    def about_watcher(self, findings: Iterable[Finding], not_on: str | None = None) -> None:
-        self._apply(findings, self._db.conditions.of_watcher(), None, not_on)
+    def about_watcher(
+        self, findings: Iterable[Finding], only_on: Collection[str] | None = None
+    ) -> None:
+        """`only_on` names the channels that may hear of it; their filters still apply."""
+        self._apply(findings, self._db.conditions.of_watcher(), None, only_on)
 
     def repeat(self, condition: OpenCondition, run: Run | None) -> None:
         """A reminder is an alert of its own, so that no id is ever sent twice."""
@@ -43,7 +46,8 @@ class Announcer:
         first = f"First reported {duration(self._now - alert.at)} ago, as #{alert.id}. Back then:"
         title = f"STILL OPEN: {alert.notice.title}"
         notice = replace(alert.notice, title=title, lines=(first, *alert.notice.lines))
-        channels = [name for name in self._takers(notice.kind) if name not in waiting]
+        takers = self._takers(notice.kind, alert.severity, run)
+        channels = [name for name in takers if name not in waiting]
         if channels:
             self._raise(notice, alert.severity, run, channels, follows=alert.id)
             self._db.conditions.note_repeat(condition, self._now)
@@ -53,13 +57,16 @@ class Announcer:
         findings: Iterable[Finding],
         opened: dict[str, OpenCondition],
         run: Run | None,
-        not_on: str | None,
+        only_on: Collection[str] | None,
     ) -> None:
         for finding in findings:
             match finding:
                 case Firing(notice, condition) if not (condition and condition.name in opened):
-                    channels = [name for name in self._takers(notice.kind) if name != not_on]
-                    alert_id = self._raise(notice, notice.kind.severity, run, channels)
+                    severity = notice.severity or notice.kind.severity
+                    channels = self._takers(notice.kind, severity, run)
+                    if only_on is not None:
+                        channels = [name for name in channels if name in only_on]
+                    alert_id = self._raise(notice, severity, run, channels)
                     if condition:
                         run_key = run.key if run else None
                         opened[condition.name] = OpenCondition(
@@ -101,8 +108,9 @@ class Announcer:
             )
         )
 
-    def _takers(self, kind: Kind) -> list[str]:
-        return [channel.name for channel in self._channels if channel.takes(kind)]
+    def _takers(self, kind: Kind, severity: Severity, run: Run | None) -> list[str]:
+        name = (run.name or run.id) if run else None
+        return [channel.name for channel in recipients(self._channels, kind, name, severity)]
 
     def _raise(
         self,

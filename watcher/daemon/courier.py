@@ -140,7 +140,8 @@ class Courier:
                 failing_for = max(delivery.failing_for for delivery in claimed)
                 if failing_for >= self._context.settings.rules.blind_after:
                     failing = outbox_rules.channel_failing(name, error, failing_for, len(pending))
-                    announcer.about_watcher([failing], not_on=name)
+                    others = {c.name for c in self._context.settings.channels} - {name}
+                    announcer.about_watcher([failing], only_on=others)
         self._unmarked = None
 
     def _chart(self, alert: Alert) -> bytes | None:

@@ -30,10 +30,7 @@ class Alerts:
             "next_step": notice.next_step,
             "follows": follows,
         }
-        alert_id: int = self._connection.execute(
-            alerts.insert().returning(alerts.c.id), row
-        ).scalar_one()
-        return alert_id
+        return self._connection.execute(alerts.insert(), row).lastrowid
 
     def get(self, alert_id: int) -> Alert:
         return self._where(alerts.c.id == alert_id)[0]

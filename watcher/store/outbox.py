@@ -34,6 +34,12 @@ class Outbox:
     def after(self, alert_id: int) -> list[Delivery]:
         return self._where(alerts.c.id > alert_id)
 
+    def has_reached_anyone(self, alert_id: int) -> bool:
+        """Whether at least one channel has taken the alert."""
+        sent = deliveries.c.state == DeliveryState.SENT
+        query = select(deliveries.c.channel).where(deliveries.c.alert_id == alert_id, sent)
+        return self._connection.scalar(query.limit(1)) is not None
+
     def save(self, *changed: Delivery) -> None:
         for delivery in changed:
             update = deliveries.update().where(

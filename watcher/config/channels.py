@@ -1,0 +1,86 @@
+"""A channel's settings, and which channels an alert goes to."""
+
+import os
+from collections.abc import Iterable
+from datetime import UTC, datetime, tzinfo
+from fnmatch import fnmatchcase
+from typing import Self
+
+from pydantic import Field, SecretStr, model_validator
+
+from watcher.config import values
+from watcher.config.section import Section
+from watcher.errors import UsageError
+from watcher.model import Kind, Severity
+from watcher.text import read_text
+
+TERMINAL_URL = "terminal://"
+
+
+class ChannelSettings(Section):
+    name: str = Field(min_length=1, max_length=60)
+    url: SecretStr | None = None
+    url_env: str | None = None
+    url_file: values.UserPath | None = None
+    min_severity: values.AnySeverity = Severity.INFO
+    kinds: values.Kinds | None = Field(default=None, min_length=1)
+    runs: values.Names | None = Field(default=None, min_length=1)
+    quiet_hours: values.Hours | None = None
+    timezone: values.Zone | None = None
+    mention: values.Names = ()
+
+    @model_validator(mode="after")
+    def _has_one_url(self) -> Self:
+        if sum(source is not None for source in (self.url, self.url_env, self.url_file)) != 1:
+            raise ValueError("set exactly one of url, url_env and url_file")
+        return self
+
+    def read_url(self) -> str:
+        """Read only by commands that send, so the others work without the daemon's secrets."""
+        if self.url_file:
+            url = read_text(self.url_file)
+        elif self.url:
+            url = self.url.get_secret_value()
+        elif not (url := os.environ.get(self.url_env or "", "")):
+            shown = self.url_env if (self.url_env or "").isidentifier() else "that url_env names"
+            raise UsageError(f"the variable {shown} is not set")
+        return url.strip()
+
+    @property
+    def is_terminal(self) -> bool:
+        return self.url is not None and self.url.get_secret_value().strip().lower() == TERMINAL_URL
+
+    def takes(self, kind: Kind, run: str | None = None, severity: Severity | None = None) -> bool:
+        """Whether an alert passes this channel's filters; `recipients` explains the arguments."""
+        return (
+            (severity or kind.severity).at_least(self.min_severity)
+            and kind in (self.kinds or Kind)
+            and (run is None or self.follows(run))
+        )
+
+    def follows(self, run: str) -> bool:
+        """Whether the run of this name is among the channel's `runs`."""
+        return self.runs is None or any(
+            run == pattern or fnmatchcase(run, pattern) for pattern in self.runs
+        )
+
+    def is_quiet(self, now: float, default_zone: tzinfo | None) -> bool:
+        if self.quiet_hours is None:
+            return False
+        start, end = self.quiet_hours
+        clock = datetime.fromtimestamp(now, UTC).astimezone(self.timezone or default_zone).time()
+        return start <= clock < end if start < end else not end <= clock < start
+
+
+def recipients(
+    channels: Iterable[ChannelSettings],
+    kind: Kind,
+    run: str | None = None,
+    severity: Severity | None = None,
+) -> list[ChannelSettings]:
+    """The channels that take an alert of this kind.
+
+    `run` is the run's name, or its id if it has none. An alert about no one run passes every
+    channel's `runs`. `severity` stands in for that of the kind.
+    """
+    return [channel for channel in channels if channel.takes(kind, run, severity)]
