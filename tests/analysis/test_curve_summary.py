@@ -83,3 +83,9 @@ def test_runs_differ_only_beyond_their_noise():
     assert not differ(low, near)
     assert differ(low, high)
     assert not differ(high, summary_of([0.1, 0.2]))
+
+
+def test_a_small_gain_that_lasts_counts_though_no_single_eval_shows_it():
+    lasting = [0.5, *[0.55, 0.53] * 20]
+    assert summary_of(lasting).verdict == "beat_baseline"
+    assert summary_of([0.5, 0.55, *[0.51, 0.49] * 20]).verdict == "no_change"

@@ -208,3 +208,9 @@ def test_eval_scalars_that_we_cannot_judge_are_named_until_the_user_picks_one():
     assert poll(history, held, overrides=EvalOverrides("bleu")) == {}
     assert held == {}
     assert poll(train([1, 2])) == {}
+
+
+def test_a_dip_that_is_already_climbing_back_is_no_decline():
+    before = [*line(0.3, 0.6, points=8), *[0.6] * 8]
+    assert "eval_decline" in poll(evals([*before, 0.52, 0.46, 0.4]))
+    assert "eval_decline" not in poll(evals([*before, 0.4, 0.46, 0.52]))
