@@ -86,6 +86,6 @@ def test_runs_differ_only_beyond_their_noise():
 
 
 def test_a_small_gain_that_lasts_counts_though_no_single_eval_shows_it():
-    lasting = [0.5, *[0.55, 0.53] * 20]
+    lasting = [0.5, *[0.585, 0.565] * 20]
     assert summary_of(lasting).verdict == "beat_baseline"
-    assert summary_of([0.5, 0.55, *[0.51, 0.49] * 20]).verdict == "no_change"
+    assert summary_of([0.5, 0.585, *[0.51, 0.49] * 20]).verdict == "no_change"
