@@ -208,7 +208,11 @@ def test_a_choice_by_name_reads_no_series():
 
 @pytest.mark.parametrize(
     "total",
-    ["reward_stats/reward/mean", "reward_stats/total/reward/mean", "reward_stats/total_reward/mean"],
+    [
+        "reward_stats/reward/mean",
+        "reward_stats/total/reward/mean",
+        "reward_stats/total_reward/mean",
+    ],
 )
 def test_castforms_total_is_no_component(total):
     names = ["reward_stats/f1/reward/mean", "reward_stats/reward/std", total]
