@@ -48,6 +48,19 @@ def reward_collapse(inputs: DetectorInput) -> Iterator[Finding]:
             yield Cleared(_NAME, _recovered(inputs, level))
 
 
+def describe_outage(inputs: DetectorInput) -> str | None:
+    """The evidence, if a score has dropped to exactly zero while environment errors climbed."""
+    scores = [find_train(inputs.history, "reward")]
+    if inputs.metric and inputs.metric.sign > 0:
+        scores.append(inputs.curve)
+    for score in scores:
+        if score and score.values[-1] == 0:
+            last_paid = max((step for step, value in score.points() if value), default=0)
+            if errors := inputs.describe_errors_after(last_paid):
+                return errors
+    return None
+
+
 def _find_collapse(values: list[float]) -> _Collapse | None:
     lowest, latest = min(values), values[-_STAYS:]
     if not _floor_under(latest, lowest, max(values)):

@@ -1,13 +1,13 @@
 """What every detector is shown, and the sentences of evidence that they share."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from watcher.analysis.curves import Summary, summarize_curve
 from watcher.analysis.metrics import Metric, choose_metric
 from watcher.config.settings import Rules
-from watcher.model import Condition, EvalOverrides, Finding, History, Run, Series
+from watcher.model import Condition, EvalOverrides, Finding, History, LogEntry, Run, Series
 from watcher.text import plural
 from watcher.times import duration
 
@@ -20,6 +20,7 @@ class DetectorInput:
     history: History
     open_conditions: Mapping[str, Condition]
     rules: Rules
+    logs: Sequence[LogEntry] = ()
 
     @cached_property
     def overrides(self) -> EvalOverrides:

@@ -1,12 +1,12 @@
 """threshold: a rule of the user's, a scalar beyond a value for some points in a row."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from shlex import quote
 
 from watcher.analysis.detectors.inputs import DetectorInput, non_empty_lines
 from watcher.analysis.metrics import short_name
-from watcher.config import Threshold
+from watcher.config import Rules, Threshold
 from watcher.model import RUN, Cleared, Condition, Finding, Firing, History, Kind, Notice, Series
 from watcher.text import number, plural
 
@@ -29,6 +29,15 @@ def thresholds(inputs: DetectorInput) -> Iterator[Finding]:
             yield Cleared(name, _kept(inputs, rule, series))
 
 
+def missing_scalars(rules: Rules, logged: Collection[tuple[str, str]]) -> list[Threshold]:
+    """The rules that can never fire, given the (mode, name) of every scalar that any run has."""
+    return [
+        rule
+        for rule in rules.thresholds
+        if not _scalar_named(rule, [name for mode, name in logged if mode == rule.mode])
+    ]
+
+
 def _name(rule: Threshold) -> str:
     return f"{_PREFIX}{rule.mode} {rule.scalar} {_bound(rule)} for {rule.points}"
 
@@ -38,9 +47,15 @@ def _bound(rule: Threshold) -> str:
 
 
 def _series(history: History, rule: Threshold) -> Series | None:
-    scalars, wanted = history.get(rule.mode, {}), short_name(rule.scalar).casefold()
-    alike = (series for name, series in scalars.items() if short_name(name).casefold() == wanted)
-    return scalars.get(rule.scalar) or next(alike, None)
+    scalars = history.get(rule.mode, {})
+    name = _scalar_named(rule, scalars)
+    return scalars[name] if name else None
+
+
+def _scalar_named(rule: Threshold, names: Iterable[str]) -> str | None:
+    wanted = short_name(rule.scalar).casefold()
+    alike = [name for name in names if short_name(name).casefold() == wanted]
+    return rule.scalar if rule.scalar in alike else next(iter(alike), None)
 
 
 def _is_beyond(rule: Threshold, value: float) -> bool:
