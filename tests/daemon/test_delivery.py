@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.support import FALL, RISE, eventually, record_evals
+from watcher.model import Firing, Kind, Notice
 from watcher.times import DAY, HOUR, MINUTE
 
 
@@ -251,3 +252,12 @@ def test_a_send_that_fails_after_its_alert_was_skipped_does_not_revive_it(rig, r
     webhook.gate.set()
     sending.join()
     assert rig.states == ["skipped", "pending"]
+
+
+def test_word_of_an_auto_stop_passes_mutes_and_quiet_hours(rig, webhook, watcher):
+    rig.restart(channels=[{"name": "hook", "url": webhook.url, "quiet_hours": "00:00-23:59"}])
+    watcher("mute", "--for", "3h")
+    with rig.daemon.context.announcing() as (_, announcer):
+        announcer.about_watcher(Firing(Notice(k, k)) for k in (Kind.AUTO_STOP, Kind.SLOWDOWN))
+    rig.poll()
+    assert webhook.titles == ["auto_stop"]

@@ -98,7 +98,11 @@ class Courier:
 
         def is_held(alert: Alert) -> bool:
             return (
-                (is_quiet and alert.severity is not Severity.CRITICAL)
+                (
+                    is_quiet
+                    and alert.severity is not Severity.CRITICAL
+                    and alert.notice.kind.can_be_held
+                )
                 or any(mute.holds(alert) for mute in mutes)
                 or self._held_for_batching(alert, now)
                 or alert.follows in waiting  # a recovery must not overtake its alert

@@ -25,6 +25,8 @@ class Kind(StrEnum):
     COMPLETE = auto()
     CANCELLED = auto()
     NO_PROGRESS = auto()
+    SLOWDOWN = auto()
+    OVER_BUDGET = auto()
     PENDING_TOO_LONG = auto()
     UNKNOWN_STATUS = auto()
     RUN_MISSING = auto()
@@ -45,8 +47,11 @@ class Kind(StrEnum):
     AUTH_FAILED = auto()
     LOGIN_EXPIRING = auto()
     CHANNEL_FAILING = auto()
+    FALLING_BEHIND = auto()
+    CONFIG_ERROR = auto()
     RECOVERED = auto()
     DIGEST = auto()
+    GROUP_ENDED = auto()
     AUTO_STOP = auto()
 
     @property
@@ -58,6 +63,11 @@ class Kind(StrEnum):
     @property
     def is_ending(self) -> bool:
         return self in _ENDINGS
+
+    @property
+    def can_be_held(self) -> bool:
+        """By mutes and quiet hours. A stop must be heard of while it can still be called off."""
+        return self is not Kind.AUTO_STOP
 
 
 _ENDINGS = {
@@ -81,7 +91,14 @@ _CRITICAL = {
     Kind.PLATFORM_UNREACHABLE,
     Kind.AUTH_FAILED,
 }
-_INFO = {Kind.COMPLETE, Kind.CANCELLED, Kind.EVAL_PEAK, Kind.RECOVERED, Kind.DIGEST}
+_INFO = {
+    Kind.COMPLETE,
+    Kind.CANCELLED,
+    Kind.EVAL_PEAK,
+    Kind.RECOVERED,
+    Kind.DIGEST,
+    Kind.GROUP_ENDED,
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -183,4 +200,7 @@ class Mute:
     kind: Kind | None = None
 
     def holds(self, alert: Alert) -> bool:
-        return self.run_key in (None, alert.run_key) and self.kind in (None, alert.notice.kind)
+        kind = alert.notice.kind
+        return (
+            kind.can_be_held and self.run_key in (None, alert.run_key) and self.kind in (None, kind)
+        )
