@@ -1,0 +1,5 @@
+"""Runs on an MLflow tracking server."""
+
+from watcher.sources.mlflow.source import MlflowSource
+
+__all__ = ["MlflowSource"]
