@@ -1,0 +1,184 @@
+"""What the fields of a logged row mean: its step, its scalars, and the trainer's bookkeeping."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from enum import Enum, auto
+from functools import lru_cache
+from typing import NamedTuple
+
+from watcher.analysis.metrics import TRAIN, split_mode
+from watcher.sources import values
+from watcher.text import one_line
+
+Key = tuple[str, str]  # a mode and a name
+Name = str | Key  # as a trainer logged it, or as our own export has it
+Row = tuple[int, dict[Name, float]]  # a step and what was logged at it
+
+# In order of preference: W&B's own `_step` and `Step` only count calls.
+_STEP_NAMES = (
+    *("global_step", "training/global_step", "train/global_step", "trainer/global_step"),
+    *("current_steps", "step", "_step", "steps", "train/step", "iteration", "iter"),
+)
+_SCALAR_NAMES = ("scalar", "tag", "metric", "metric_name", "key", "name", "variable")
+_MODE_NAMES = ("mode", "split", "phase")
+_WRAPPERS = ("data", "metrics", "logs", "scalars")
+_DEEPEST = 4
+_BOOKKEEPING = re.compile(
+    r"(?:.*[_/])?(?:runtime|(?:samples|steps)_per_second|timestamp|model_preparation_time)"
+    r"|_.*|unnamed:.*|(?:wall|elapsed|remaining|relative)_?time|time|total_flos|percentage|index|"
+)
+# What TRL measures on generated answers, in training and in evals alike.
+_OF_ANSWERS = re.compile(r"reward|completion|kl$")
+
+
+class Role(Enum):
+    POINT = auto()
+    IGNORED = auto()
+    CLOSING = auto()  # only the trainer's closing summary has it
+    EVAL_TIME = auto()  # only an eval's own row has it
+    EPOCH = auto()
+    SHARE_DONE = auto()
+    PLANNED_STEPS = auto()
+
+
+_ROLES = {
+    "train_runtime": Role.CLOSING,
+    "train/train_runtime": Role.CLOSING,
+    "train/train_loss": Role.IGNORED,  # the summary's mean over the whole run
+    "epoch": Role.EPOCH,
+    "train/epoch": Role.EPOCH,
+    "progress/done_frac": Role.SHARE_DONE,
+    "max_steps": Role.PLANNED_STEPS,
+    "total_steps": Role.PLANNED_STEPS,
+}
+
+
+class Meaning(NamedTuple):
+    role: Role
+    key: Key
+    is_train: bool
+    is_of_answers: bool = False
+
+
+@lru_cache(maxsize=8192)
+def meaning(name: Name, is_eval: bool = False) -> Meaning:
+    """With `is_eval`, a name that does not say its mode is an eval's."""
+    if isinstance(name, tuple):
+        return Meaning(Role.POINT, name, name[0] == TRAIN)
+    name = one_line(name)
+    mode, short = split_mode(name)
+    if is_eval and mode == TRAIN and short == name:
+        mode, short = split_mode(f"eval/{name}")
+    plain, plain_short = folded(name), folded(short)
+    if plain in _ROLES:
+        role = _ROLES[plain]
+    elif mode != TRAIN and plain_short.endswith("runtime"):
+        role = Role.EVAL_TIME
+    elif plain in _STEP_NAMES or plain_short in ("step", "epoch"):
+        role = Role.IGNORED
+    else:
+        is_bookkeeping = _BOOKKEEPING.fullmatch(plain) or _BOOKKEEPING.fullmatch(plain_short)
+        role = Role.IGNORED if is_bookkeeping else Role.POINT
+    return Meaning(role, (mode, short), mode == TRAIN, bool(_OF_ANSWERS.match(short)))
+
+
+def folded(name: str) -> str:
+    """The same for "Global Step" and "global_step"."""
+    return "_".join(name.lower().split())
+
+
+class Columns(NamedTuple):
+    """The fields that give a table its shape. A long table has one scalar a row, in `value`."""
+
+    steps: tuple[str, ...]
+    mode: str | None
+    scalar: str | None
+    value: str | None
+
+    def row(
+        self, step: int, numbers: dict[Name, float], texts: Mapping[str, object], sole_scalar: str
+    ) -> Row:
+        """Gives the numbers of one line the names that the line's other fields say."""
+        mode = texts.get(self.mode) if self.mode else None
+        if self.value:
+            name = texts.get(self.scalar) if self.scalar else sole_scalar
+            if self.value not in numbers or not isinstance(name, str):
+                return step, {}
+            if isinstance(mode, str) and (self.mode, self.scalar) == ("mode", "scalar"):
+                return step, {_exported(mode, name): numbers[self.value]}
+            numbers = {name: numbers[self.value]}
+        if isinstance(mode, str) and not meaning(f"{folded(mode)}/loss").is_train:
+            numbers = {_of_eval(name): number for name, number in numbers.items()}
+        return step, numbers
+
+
+@lru_cache(maxsize=1024)
+def columns(fields: tuple[str, ...]) -> Columns:
+    spelled = {folded(field): field for field in fields}
+
+    def among(wanted: Iterable[str]) -> Iterator[str]:
+        return (spelled[name] for name in wanted if name in spelled)
+
+    scalar, value = next(among(_SCALAR_NAMES), None), spelled.get("value")
+    if not scalar and sum(meaning(field).role is Role.POINT for field in fields) > 1:
+        value = None  # one scalar among others, which happens to be called so
+    return Columns(tuple(among(_STEP_NAMES)), next(among(_MODE_NAMES), None), scalar, value)
+
+
+def json_row(fields: Mapping[str, object], sole_scalar: str) -> Row | None:
+    """One logged JSON object; None if it has no step. A null is a value that was not logged."""
+    flat = dict(_flattened(fields, "", 0))
+    shape = columns(tuple(flat))
+    steps = (values.step(flat[name]) for name in shape.steps)
+    if (step := next((step for step in steps if step is not None), None)) is None:
+        return None
+    logged = {name: raw for name, raw in flat.items() if raw is not None}
+    return shape.row(step, numbers_in(logged), flat, sole_scalar)
+
+
+def numbers_in(fields: Mapping[str, object]) -> dict[Name, float]:
+    return {
+        name: number
+        for name, raw in fields.items()
+        if not isinstance(raw, bool) and (number := values.value(raw)) is not None
+    }
+
+
+def in_order(rows: list[Row]) -> list[Row]:
+    """Sorts a table that was saved in another order. One that repeats steps was resumed."""
+    steps_of: dict[Name, list[int]] = {}
+    for step, numbers in rows:
+        for name in numbers:
+            steps_of.setdefault(name, []).append(step)
+    logs = [steps for name, steps in steps_of.items() if meaning(name).role is Role.POINT]
+    is_reversed = all(steps == sorted(steps, reverse=True) for steps in logs)
+    if all(steps == sorted(steps) for steps in logs):
+        return rows
+    if is_reversed and rows[0][0] > rows[-1][0]:
+        return rows[::-1]
+    if all(len(set(steps)) == len(steps) for steps in logs):
+        return sorted(rows, key=lambda row: row[0])
+    return rows
+
+
+def _flattened(
+    fields: Mapping[str, object], prefix: str, depth: int
+) -> Iterator[tuple[str, object]]:
+    for name, raw in fields.items():
+        if not isinstance(raw, dict):
+            yield prefix + name, raw
+        elif depth < _DEEPEST:
+            inner = prefix if name in _WRAPPERS else f"{prefix}{name}/"
+            yield from _flattened(raw, inner, depth + 1)
+
+
+def _of_eval(name: Name) -> Name:
+    meant = meaning(name, is_eval=True)
+    return meant.key if meant.role is Role.POINT else name
+
+
+@lru_cache(maxsize=8192)
+def _exported(mode: str, name: str) -> Key:
+    """Without the apostrophe that keeps a spreadsheet from running a cell as a formula."""
+    mode, name = (one_line(re.sub(r"^'(?=\s*[-=+@])", "", cell)) for cell in (mode, name))
+    return mode.lower(), name

@@ -1,0 +1,97 @@
+"""How far a run's logs have been read. All of it is in the cursor, and none of it in memory."""
+
+import json
+import zlib
+from dataclasses import asdict, dataclass, field
+from typing import BinaryIO, Self
+
+from watcher.sources.folder.files import LogFile
+from watcher.sources.folder.progress import Progress
+
+_SAMPLE = 512
+
+
+@dataclass(slots=True)
+class Position:
+    """A place in a file that grows, and what tells whether it is still the same file."""
+
+    offset: int = 0
+    size: int = 0
+    modified_ns: int = 0
+    inode: int = 0
+    checksum: int = 0
+
+    # Of text files only.
+    line: int = 0
+    is_mid_line: bool = False  # a last row without a line end was taken to be whole
+    header: list[str] = field(default_factory=list)
+    delimiter: str = ","
+    decimal_mark: str | None = None
+    run: str | None = None  # what a table's `run` column says
+
+    def remember(self, file: LogFile, stream: BinaryIO) -> None:
+        self.size, self.modified_ns, self.inode = file.size, file.modified_ns, file.inode
+        self.checksum = self._checksum(stream)
+
+    def is_at_end_of(self, file: LogFile) -> bool:
+        return self.offset == file.size and self.has_seen(file)
+
+    def has_seen(self, file: LogFile) -> bool:
+        return (self.size, self.modified_ns, self.inode) == file[2:]
+
+    def is_void_in(self, file: LogFile) -> bool:
+        """Whether the bytes that were read have been truncated, replaced or written over."""
+        if not self.offset or self.has_seen(file):
+            return False
+        if file.inode != self.inode or file.size <= self.size:
+            return True
+        with file.opened() as stream:
+            if self._checksum(stream) != self.checksum:
+                return True
+            return self.is_mid_line and stream.read(4).lstrip(b"\0")[:1] not in b"\r\n"
+
+    def _checksum(self, stream: BinaryIO) -> int:
+        """Covers the first and the last bytes that were read, and leaves the stream after them."""
+        length, checksum = min(self.offset, _SAMPLE), 0
+        for start in (0, self.offset - length):
+            stream.seek(start)
+            checksum = zlib.crc32(stream.read(length), checksum)
+        return checksum
+
+
+@dataclass(slots=True)
+class LogState:
+    """What was read of one log, which may span several files."""
+
+    progress: Progress = field(default_factory=Progress)
+    positions: dict[str, Position] = field(default_factory=dict)  # by the digest of the path
+    scalars: list[str] = field(default_factory=list)  # the digests of their names
+    revision: str | None = None  # of a document, which has no positions
+
+
+@dataclass(slots=True)
+class Cursor:
+    logs: dict[str, LogState] = field(default_factory=dict)
+    is_first_pass: bool = True
+
+    @classmethod
+    def parse(cls, text: str) -> Self | None:
+        """None if it is not a cursor of ours."""
+        try:
+            cursor = cls(**(saved := json.loads(text)))
+            cursor.logs = {name: LogState(**log) for name, log in saved["logs"].items()}
+            for name, log in cursor.logs.items():
+                fields = saved["logs"][name]
+                log.progress = Progress(**fields["progress"])
+                log.positions = {key: Position(**at) for key, at in fields["positions"].items()}
+        except (ValueError, TypeError, KeyError, AttributeError):
+            return None
+        return cursor
+
+    def text(self) -> str:
+        return json.dumps(asdict(self), separators=(",", ":"))
+
+
+def digest(name: object) -> str:
+    """A short stand-in for a name, which keeps the cursor small and free of outside text."""
+    return f"{zlib.crc32(ascii(name).encode()):08x}"

@@ -1,0 +1,132 @@
+"""JSON documents, which are read whole: trainer states, run files and arrays of rows."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from watcher.model import Series
+from watcher.sources import values
+from watcher.sources.errors import BadReply
+from watcher.sources.folder import names
+from watcher.sources.folder.columns import Key, Row, in_order, json_row, meaning, numbers_in
+from watcher.sources.folder.files import EXPECTED, LogFile
+from watcher.sources.folder.progress import Points, Progress
+from watcher.text import decode, one_line
+
+
+class CutShort(BadReply):
+    """The document stops before its end, as it does while it is being written."""
+
+
+@dataclass(slots=True)
+class Document:
+    series: dict[Key, Series] = field(default_factory=dict)
+    progress: Progress = field(default_factory=Progress)
+
+
+def read(files: list[LogFile]) -> Document:
+    """Reads one document, or the one that counts among the trainer states of a run."""
+    file, content = current(files)
+    try:
+        if isinstance(content, list):
+            return _from_array(content, Path(file.path))
+        content = values.table(content, "an object")
+        return _from_trainer_state(content) if "log_history" in content else _from_run_file(content)
+    except BadReply:
+        raise file.error(f"holds no recorded run. {EXPECTED}") from None
+
+
+def current(files: list[LogFile]) -> tuple[LogFile, Any]:
+    """The file that was saved last, unless it was only copied last and another continues it."""
+    newest = max(files, key=lambda file: (file.modified_ns, _saved_at_step(file)))
+    furthest = max(files, key=_saved_at_step)
+    content = _parse(newest)
+    if furthest != newest:
+        with suppress(BadReply, KeyError, TypeError):
+            other, log = _parse(furthest), content["log_history"]
+            if json.dumps(other["log_history"][: len(log)]) == json.dumps(log):
+                return furthest, other
+    return newest, content
+
+
+def _saved_at_step(file: LogFile) -> float:
+    """A state outside any checkpoint is saved at the end."""
+    step = names.checkpoint_step(Path(file.path).parent.name)
+    return float("inf") if step is None else step
+
+
+def _parse(file: LogFile) -> Any:
+    with file.opened() as stream:
+        text = decode(stream.read(file.size))
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        refusal = file.error(f"is not JSON ({error.msg}: {place}). {EXPECTED}")
+        is_cut = "\n" not in text[error.pos :].strip() and error.msg != "Extra data"
+        raise CutShort(str(refusal)) if is_cut else refusal from None
+    except (ValueError, RecursionError):
+        raise file.error(f"is not JSON that we can read. {EXPECTED}") from None
+
+
+class _WholeLog(Points):
+    """Keeps every point, since `Series.from_log` can judge a log better when it has all of it."""
+
+    def add(self, key: Key, step: int, value: float) -> None:
+        series = self.series.setdefault(key, Series([], []))
+        series.steps.append(step)
+        series.values.append(value)
+
+    def discard_from(self, step: int) -> None:
+        pass
+
+    def ordered(self) -> dict[Key, Series]:
+        return {key: Series.from_log(log.steps, log.values) for key, log in self.series.items()}
+
+
+def _from_trainer_state(state: dict[str, Any]) -> Document:
+    progress, log = Progress(), _WholeLog()
+    for row in values.rows(state["log_history"], "a log"):
+        if (step := values.step(row.get("step"))) is not None:
+            # The trainer never merges rows, so one with any eval in it is an eval's.
+            progress.eval_step = None if all(meaning(name).is_train for name in row) else step
+            progress.take(step, numbers_in(row), log)
+    progress.planned_steps = values.step(state.get("max_steps")) or None
+    progress.counts_from_zero = False
+    if saved_at := values.step(state.get("global_step")):
+        progress.latest_step = max(saved_at, progress.latest_step or 0)
+    return Document(log.ordered(), progress)
+
+
+def _from_array(items: list[Any], path: Path) -> Document:
+    rows: list[Row] = []
+    sole_scalar = names.sole_scalar(path)
+    for item in items:
+        if isinstance(item, list) and len(item) == 3:  # a download from TensorBoard
+            item = {"step": item[1], "value": item[2]}
+        if isinstance(item, dict) and (row := json_row(item, sole_scalar)):
+            rows.append(row)
+    progress, log = Progress(), _WholeLog()
+    progress.take_all(in_order(rows), log, names.holds_evals(path))
+    if not log.series:
+        raise BadReply("no row has a step and a number")
+    return Document(log.ordered(), progress)
+
+
+def _from_run_file(content: dict[str, Any]) -> Document:
+    modes = values.table(content.get("scalars"), "scalars")
+    if isinstance(mode := content.get("mode"), str):
+        modes = {mode: modes}
+    series = {
+        (one_line(mode).lower(), name): points
+        for mode, scalars in modes.items()
+        for name, points in values.scalars(scalars).items()
+    }
+    total_steps = values.step(values.table(content.get("run") or {}, "a run").get("totalSteps"))
+    progress = Progress(
+        latest_step=max((points.steps[-1] for points in series.values()), default=None),
+        planned_steps=total_steps - 1 if total_steps else None,
+    )
+    return Document(series, progress)

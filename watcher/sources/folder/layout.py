@@ -1,0 +1,217 @@
+"""Finding the runs under a folder, and the log files of each."""
+
+import hashlib
+import os
+import stat
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from watcher.sources.folder import names
+from watcher.sources.folder.files import Format, LogFile
+from watcher.sources.folder.sniffing import Sniffed, sniff
+
+_DEEPEST = 10
+# Some file systems keep times to two seconds, so a later change may leave the time as it is.
+_COARSEST_TIME_NS = 3 * 10**9
+
+
+class RunFiles(NamedTuple):
+    id: str
+    name: str
+    logs: list[LogFile]
+
+
+def revision(logs: list[LogFile]) -> str:
+    """Changes whenever one of the files does."""
+    seen = [(log.path, log.size, log.modified_ns, log.inode) for log in logs]
+    return hashlib.blake2b(ascii(seen).encode(), digest_size=8).hexdigest()
+
+
+@dataclass(slots=True)
+class _File:
+    path: str
+    is_generic: bool
+    sniffed: Sniffed | None = None
+    sniffed_at: tuple[int, int] | None = None  # its size and time then
+
+
+class _Subfolder(NamedTuple):
+    name: str
+    path: str  # resolved, if it is a link
+    is_part: bool
+    is_checkpoint: bool
+
+
+class _Listing(NamedTuple):
+    stamp: tuple[int, ...] | None  # None while the folder's times cannot be trusted
+    files: list[_File]
+    subfolders: list[_Subfolder]
+
+
+@dataclass(slots=True)
+class _Contents:
+    """What was found in a folder and its parts."""
+
+    logs: list[LogFile] = field(default_factory=list)  # with generic names: the folder's own
+    named: list[RunFiles] = field(default_factory=list)  # logs with names of their own
+    is_output: bool = False  # it has a trainer's checkpoints or starts, so it is no part itself
+
+
+@dataclass(slots=True)
+class _Walk:
+    is_deep: bool
+    runs: list[RunFiles] = field(default_factory=list)
+    visited: set[str] = field(default_factory=set)
+
+
+class Layout:
+    """Remembers folders' entries, so that an idle one costs only a `stat`."""
+
+    def __init__(self, root: str | None) -> None:
+        self._root = root
+        self._listings: dict[str, _Listing] = {}
+
+    def runs_under(self, folder: str) -> list[RunFiles]:
+        """Raises OSError if the folder itself cannot be read."""
+        walk = self._walk(folder, is_deep=True)
+        if folder == self._root:
+            for path in set(self._listings) - walk.visited:
+                self._listings.pop(path, None)
+        return walk.runs
+
+    def run_at(self, path: str) -> RunFiles | None:
+        """The run with this id. Raises OSError if the path cannot be read."""
+        place = Path(path)
+        status = place.stat()
+        if stat.S_ISDIR(status.st_mode):
+            return self._among_runs_of(path, path)
+        if not stat.S_ISREG(status.st_mode):
+            return None
+        if self._root and (run := self._among_runs_of(str(place.parent), path)):
+            return run
+        sniffed = sniff(place)
+        name = names.output_folder(place).name if names.is_generic(place.name) else place.stem
+        return RunFiles(path, sniffed.run_name or name, [LogFile.of(path, sniffed.format, status)])
+
+    def _among_runs_of(self, folder: str, run_id: str) -> RunFiles | None:
+        runs = self._walk(folder, is_deep=False).runs
+        return next((run for run in runs if run.id == run_id), None)
+
+    def _walk(self, folder: str, is_deep: bool) -> _Walk:
+        walk = _Walk(is_deep)
+        self._settle(folder, self._visit(folder, walk, 0), walk)
+        return walk
+
+    def _visit(self, folder: str, walk: _Walk, depth: int) -> _Contents:
+        walk.visited.add(folder)
+        listing = self._listing(folder)
+        found = _Contents()
+        for file in listing.files:
+            if (log := _log(file)) and file.is_generic:
+                found.logs.append(log)
+            elif log and file.sniffed:
+                name = file.sniffed.run_name or Path(log.path).stem
+                found.named.append(RunFiles(log.path, name, [log]))
+        holds_starts = depth > 0 and folder.endswith(os.sep + names.STARTS)
+        for name, path, is_part, is_checkpoint in listing.subfolders:
+            if path in walk.visited or depth == _DEEPEST:
+                continue
+            if not (walk.is_deep or is_part or holds_starts):
+                continue
+            try:
+                inner = self._visit(path, walk, depth + 1)
+            except OSError:
+                continue
+            if holds_starts and not is_part:
+                is_part = self._is_start(name, folder, inner)
+            if is_part and (not inner.is_output or name == "checkpoints"):
+                found.logs += inner.logs
+                found.is_output |= is_checkpoint or (name == names.STARTS and bool(inner.logs))
+                if not is_checkpoint:
+                    found.named += inner.named
+            else:
+                self._settle(path, inner, walk)
+        return found
+
+    def _is_start(self, name: str, starts: str, found: _Contents) -> bool:
+        """Directly in the root, runs/NAME is more likely a run than one start of the root's."""
+        if not found.logs or any(log.format is not Format.EVENTS for log in found.logs):
+            return False
+        return names.is_dated(name) or starts.rpartition(os.sep)[0] != self._root
+
+    def _settle(self, folder: str, found: _Contents, walk: _Walk) -> None:
+        """Decides which runs a folder makes that is no part of another."""
+        name = folder.rpartition(os.sep)[2]
+        is_root = folder == self._root
+        if found.logs:
+            walk.runs.append(RunFiles(folder, name, found.logs))
+            if found.is_output or not is_root:
+                return
+        elif len(found.named) == 1 and not is_root:
+            # Its id stays the file's, so that it is the same run when another file joins it.
+            [run] = found.named
+            is_beside = run.id.rpartition(os.sep)[0] == folder
+            if is_beside and run.name == Path(run.id).stem:
+                found.named = [run._replace(name=name)]
+        walk.runs += found.named
+
+    def _listing(self, folder: str) -> _Listing:
+        status = os.stat(folder)  # noqa: PTH116 (a Path for each would double a listing's cost)
+        stamp = (status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
+        known = self._listings.get(folder)
+        if known and known.stamp == stamp:
+            return known
+        is_settled = time.time_ns() - max(stamp[1:]) > _COARSEST_TIME_NS
+        files, subfolders = _entries(
+            folder, {file.path: file for file in known.files} if known else {}
+        )
+        self._listings[folder] = listing = _Listing(
+            stamp if is_settled else None, files, subfolders
+        )
+        return listing
+
+
+def _entries(folder: str, known: dict[str, _File]) -> tuple[list[_File], list[_Subfolder]]:
+    with os.scandir(folder) as scan:
+        entries = sorted(scan, key=lambda entry: (entry.is_symlink(), entry.name))
+    files: list[_File] = []
+    subfolders: list[_Subfolder] = []
+    if any(entry.name in ("pyvenv.cfg", "conda-meta") for entry in entries):
+        return files, subfolders
+    for entry in entries:
+        name, path = entry.name, entry.path
+        try:
+            is_folder = entry.is_dir()
+        except OSError:
+            continue
+        if not is_folder:
+            if names.may_be_log(name):
+                files.append(known.get(path) or _File(path, names.is_generic(name)))
+        elif not names.is_skipped(name):
+            path = os.path.realpath(path) if entry.is_symlink() else path
+            if not (entry.is_symlink() and Path(folder).is_relative_to(path)):
+                is_checkpoint = names.checkpoint_step(name) is not None
+                subfolders.append(_Subfolder(name, path, names.is_part(name), is_checkpoint))
+    if any(file.path.endswith(os.sep + names.TRAINER_STATE) for file in files):
+        # Beside it, the other JSON files are the model's and the tokenizer's.
+        files = [file for file in files if file.is_generic]
+    return files, subfolders
+
+
+def _log(file: _File) -> LogFile | None:
+    """The file as it is now, if it is a log. One that was a log stays one while it is rewritten."""
+    try:
+        status = os.stat(file.path)  # noqa: PTH116
+    except OSError:
+        return None
+    if not stat.S_ISREG(status.st_mode):
+        return None
+    sniffed, stamp = file.sniffed, (status.st_size, status.st_ctime_ns)
+    if sniffed is None or file.sniffed_at != stamp:
+        was_log = sniffed is not None and sniffed.is_log
+        again = sniff(Path(file.path))
+        sniffed = sniffed if sniffed and was_log and not again.is_log else again
+        file.sniffed, file.sniffed_at = sniffed, stamp
+    return LogFile.of(file.path, sniffed.format, status) if sniffed.is_log else None

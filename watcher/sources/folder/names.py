@@ -1,0 +1,98 @@
+"""What the names of files and folders say about their part in a run."""
+
+import re
+from pathlib import Path
+
+from watcher.analysis.metrics import TRAIN, split_mode
+
+TRAINER_STATE = "trainer_state.json"
+STARTS = "runs"  # Hugging Face's Trainer makes one folder in here at each start
+TEXT_SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv")
+
+_CHECKPOINT = re.compile(r"(?:checkpoint|ckpt|global[-_]?step|step|iter)[-_]?(\d{1,12})")
+_PART = re.compile(
+    r"runs|logs?|(?:tb|tensorboard)(?:[-_]?logs?)?|summaries|train|eval|val|valid|validation"
+    r"|checkpoints|tmp-checkpoint-\d+|(?:final|best|last)(?:[-_](?:model|checkpoint))?"
+    r"|checkpoint[-_](?:final|best|last)"
+)
+_DATED = re.compile(r"[A-Z][a-z]{2}\d\d_|\d{4}-?\d\d-?\d\d")
+_SKIPPED = {"wandb", "mlruns", "mlartifacts", "node_modules", "site-packages", "__pycache__"}
+_LOG_WORDS = {"log", "logs", "logging", "metrics", "history", "progress", "scalars"}
+_GENERIC_WORDS = _LOG_WORDS | {
+    *("train", "trainer", "training", "eval", "evals", "evaluation", "val", "valid", "validation"),
+    *("state", "step", "steps", "stats", "results", "loss", "losses", "reward", "rewards"),
+}
+_SAMPLES = re.compile(r"rollout|completions|predictions|generations|samples|spans|checkpoints")
+_STARTED = re.compile(r"tfevents\.(\d{1,12})")
+
+
+def is_event_file(name: str) -> bool:
+    return ".tfevents." in name and not name.endswith((".profile-empty", ".tmp", *TEXT_SUFFIXES))
+
+
+def started_at(name: str) -> int:
+    """The time in an event file's name, or 0."""
+    return int(match[1]) if (match := _STARTED.search(name)) else 0
+
+
+def may_be_log(name: str) -> bool:
+    """Hidden files are not logs, and neither are the samples that a trainer saves by step."""
+    name = name.lower()
+    is_text = name.endswith(TEXT_SUFFIXES) and not _SAMPLES.search(name)
+    return not name.startswith(".") and (is_text or is_event_file(name))
+
+
+def is_generic(name: str) -> bool:
+    """Whether a log's name, such as metrics.csv, leaves it to the folder to say whose it is."""
+    return is_event_file(name) or _GENERIC_WORDS.issuperset(_words(name))
+
+
+def promises_log(name: str) -> bool:
+    """Whether a file counts as a log even while it is empty or unreadable."""
+    return is_generic(name) and not _LOG_WORDS.isdisjoint(_words(name))
+
+
+def is_skipped(folder: str) -> bool:
+    return folder.startswith(".") or folder in _SKIPPED
+
+
+def is_part(folder: str) -> bool:
+    """Whether a folder with this name is usually a part of the output folder above it."""
+    return bool(_PART.fullmatch(folder) or _CHECKPOINT.fullmatch(folder))
+
+
+def is_dated(folder: str) -> bool:
+    return bool(_DATED.match(folder))
+
+
+def checkpoint_step(folder: str) -> int | None:
+    return int(match[1]) if (match := _CHECKPOINT.fullmatch(folder)) else None
+
+
+def output_folder(log: Path) -> Path:
+    """The folder that a log with a generic name is named for."""
+    folder = log.parent
+    if is_event_file(log.name) and folder.parent.name == STARTS:
+        folder = folder.parent
+    while is_part(folder.name) and folder.parent.name:
+        folder = folder.parent
+    return folder
+
+
+def holds_evals(log: Path) -> bool:
+    """Whether all of a log is evals, like val_log.csv or the events in Keras's validation/."""
+    if is_event_file(log.name):
+        words = [log.parent.name] if is_part(log.parent.name) else []
+    else:
+        words = _words(log.name) if is_generic(log.name) else []
+    says_eval = any(split_mode(f"{word}/loss")[0] != TRAIN for word in words)
+    return says_eval and not any(word.startswith(TRAIN) for word in words)
+
+
+def sole_scalar(log: Path) -> str:
+    """The scalar in a download from TensorBoard, which only the file's name tells."""
+    return log.stem.rpartition("-tag-")[2]
+
+
+def _words(file_name: str) -> list[str]:
+    return re.split(r"[-_. ]+", file_name.rpartition(".")[0].lower())

@@ -1,0 +1,130 @@
+"""The source for trainers' output folders and log files."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from watcher.model import Reading, RunInfo, SourceInfo
+from watcher.sources import values
+from watcher.sources.errors import BadReply, NotFound, Unreachable
+from watcher.sources.folder import documents, events, names
+from watcher.sources.folder.files import Format, shown
+from watcher.sources.folder.layout import Layout, RunFiles, revision
+from watcher.sources.folder.reading import read_run
+from watcher.sources.protocol import Source
+from watcher.text import one_line
+
+_EARLIEST_START = 10**9  # a smaller number in an event file's name is no time
+_STATE_SETTINGS = (
+    *("max_steps", "num_train_epochs", "train_batch_size"),
+    *("logging_steps", "eval_steps", "save_steps"),
+)
+_MOST_NAMED = 5
+
+
+class FolderSource(Source):
+    """The runs under `root`. Without a root it lists none, and serves any path that it is given."""
+
+    def __init__(self, root: Path | None, name: str | None = None) -> None:
+        self._root = None if root is None else os.path.realpath(root.expanduser())
+        self._layout = Layout(self._root)
+        if self._root is None:
+            self.info = SourceInfo("files", name or "files", "a file")
+        else:
+            source_id = f"folder:{self._root}"
+            self.info = SourceInfo(source_id, name or source_id, f"the folder {shown(self._root)}")
+
+    def list_runs(self) -> list[RunInfo]:
+        if self._root is None:
+            return []
+        try:
+            return [_info(run) for run in self._layout.runs_under(self._root) if _has_id(run)]
+        except OSError as error:
+            raise Unreachable(f"{shown(self._root)} cannot be read: {error.strerror}.") from None
+
+    def describe(self, run_id: str) -> RunInfo:
+        return _info(self._run(run_id))
+
+    def read(self, run: RunInfo, cursor: str | None, recheck: bool = False) -> Reading:
+        found = self._run(run.id)
+        return read_run(_info(found), found.logs, cursor, is_watched=self._root is not None)
+
+    def launch_args(self, run_id: str) -> dict[str, object]:
+        """The arguments of the latest start, or else the few that a trainer state keeps."""
+        logs = self._run(run_id).logs
+        starts = [log for log in logs if log.format is Format.EVENTS]
+        for log in sorted(starts, key=lambda log: (names.started_at(log.name), log.path))[::-1]:
+            with suppress(BadReply):
+                if arguments := events.arguments(log):
+                    return values.flat_arguments(arguments)
+        if saved := [log for log in logs if log.format is Format.DOCUMENT]:
+            with suppress(BadReply):
+                state = values.table(documents.current(saved)[1], "a trainer state")
+                return values.flat_arguments({k: state[k] for k in _STATE_SETTINGS if k in state})
+        return {}
+
+    def run_id_in(self, reference: str) -> str | None:
+        try:
+            path = Path(reference).expanduser().resolve(strict=True)
+        except (OSError, ValueError, RuntimeError):
+            return None
+        if not reference:
+            return None
+        if self._root is not None:
+            ids = {run.id for run in self._runs_under(self._root)}
+            return next((str(at) for at in (path, *path.parents) if str(at) in ids), None)
+        runs = self._runs_under(str(path))
+        return runs[0].id if len(runs) == 1 else str(path)
+
+    def checkpoints(self, run_id: str) -> dict[int, Path]:
+        """The checkpoint folders that are on disk, by step."""
+        run = Path(run_id)
+        if not run.is_dir():
+            run = names.output_folder(run) if names.is_generic(run.name) else run
+        found = {}
+        for folder in (run / "checkpoints", run):
+            with suppress(OSError):
+                for path in folder.iterdir():
+                    if (step := names.checkpoint_step(path.name)) is not None and path.is_dir():
+                        found[step] = path
+        return dict(sorted(found.items()))
+
+    def _run(self, run_id: str) -> RunFiles:
+        try:
+            run = self._layout.run_at(run_id)
+        except (FileNotFoundError, NotADirectoryError, ValueError):
+            raise NotFound(f"{shown(run_id)} does not exist.") from None
+        except OSError as error:
+            raise BadReply(f"{shown(run_id)} cannot be read: {error.strerror}.") from None
+        if run is not None:
+            return run
+        if inside := [shown(run.id) for run in self._runs_under(run_id)]:
+            listed = ", ".join(inside[:_MOST_NAMED]) + (", …" if inside[_MOST_NAMED:] else "")
+            raise NotFound(f"{shown(run_id)} is not one run. Name one of those in it: {listed}")
+        raise NotFound(
+            f"{shown(run_id)} holds no trainer's log: no TensorBoard event file, no "
+            "trainer_state.json, and no JSON Lines or CSV with a step."
+        )
+
+    def _runs_under(self, folder: str) -> list[RunFiles]:
+        try:
+            return self._layout.runs_under(folder)
+        except OSError:
+            return []
+
+
+def _has_id(run: RunFiles) -> bool:
+    """A path that is not valid text can be neither stored nor typed."""
+    return run.id.isascii() or run.id.encode(errors="replace").decode() == run.id
+
+
+def _info(run: RunFiles) -> RunInfo:
+    starts = [names.started_at(log.name) for log in run.logs if log.format is Format.EVENTS]
+    updated_at = max(log.modified_ns for log in run.logs) / 1e9
+    return RunInfo(
+        run.id,
+        name=one_line(run.name) or None,
+        created_at=min((at for at in starts if _EARLIEST_START < at <= updated_at), default=None),
+        updated_at=updated_at,
+        revision=revision(run.logs),
+    )

@@ -1,0 +1,169 @@
+"""CSV, wide or long, as trainers write it and as spreadsheets save it."""
+
+import csv
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from watcher.sources import values
+from watcher.sources.folder import names
+from watcher.sources.folder.columns import Name, Role, Row, columns, folded, meaning
+from watcher.sources.folder.cursor import Position
+from watcher.sources.folder.files import EXPECTED, LogFile
+from watcher.sources.folder.lines import Lines, readable
+from watcher.text import one_line
+
+_DELIMITERS = ",;\t|"
+_MOST_TITLE_LINES = 30
+_RUN_COLUMNS = ("run", "run_id", "run_name", "run_uuid")
+_DECIMAL_COMMA = re.compile(r"[-+]?(?:0,\d+|[\d.]*\d,(?:\d{1,2}|\d{4,}))(?:[eE][-+]?\d+)?")
+_DECIMAL_POINT = re.compile(r"[-+]?(?:0\.\d+|[\d,]*\d\.(?:\d{1,2}|\d{4,}))(?:[eE][-+]?\d+)?")
+_PLAIN = str.maketrans({"−": "-", **dict.fromkeys(" \u00a0\u202f'’")})
+
+
+def find_header(lines: list[str]) -> tuple[int, str, list[str]] | None:
+    """The index, delimiter and cells of the first line that names a step and something else."""
+    for index, line in enumerate(lines[:_MOST_TITLE_LINES]):
+        for delimiter in _DELIMITERS:
+            try:
+                cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            except csv.Error:
+                continue
+            header = [one_line(cell).removeprefix("# ") for cell in cells]
+            scalars = [cell for cell in header if meaning(cell).role is Role.POINT]
+            is_title = any(values.finite(cell) is not None for cell in scalars[:1])
+            if columns(tuple(header)).steps and scalars and not is_title:
+                return index, delimiter, header
+    return None
+
+
+def rows(
+    file: LogFile, lines: Lines, position: Position, is_finished: bool
+) -> tuple[list[Row], list[int]]:
+    """The rows, and the numbers of the lines that make no sense. Moves `position` past them.
+
+    A last line without a line end may be cut in a number, so it counts only if `is_finished`.
+    """
+    texts = [readable(line) for line in lines.whole]
+    if is_finished and lines.rest:
+        texts.append(readable(lines.rest))
+    first = 0
+    if not position.header:
+        if not (found := find_header(texts)):
+            if len(texts) > _MOST_TITLE_LINES or (is_finished and texts):
+                raise file.error(f"has no column for the step. {EXPECTED}")
+            return [], []
+        index, position.delimiter, header = found
+        position.header, first = _without_run_name(file, header), index + 1
+    records = list(_records(file, texts, first, position))
+    if records and records[-1][0] > len(lines.whole) and len(records[-1][1]) < len(position.header):
+        records.pop()
+    position.decimal_mark = position.decimal_mark or _decimal_mark(records)
+    table = _Table(file, position)
+    taken, skipped = [], []
+    for end, cells in records:
+        if row := table.row(cells):
+            taken.append(row)
+        elif table.has_numbers(cells):
+            skipped.append(position.line + end)
+    lines.move(position, records[-1][0] if records else first)
+    return taken, skipped
+
+
+def _records(
+    file: LogFile, texts: list[str], first: int, position: Position
+) -> Iterator[tuple[int, list[str]]]:
+    """Each record's last line and its cells. One whose quotes are still open is left out."""
+    # An open quote swallows the added line, and that gives it away.
+    reader = csv.reader([*texts[first:], "\n"], delimiter=position.delimiter, skipinitialspace=True)
+    try:
+        for cells in reader:
+            if first + reader.line_num <= len(texts):
+                yield first + reader.line_num, cells
+    except csv.Error as error:
+        line = position.line + first + reader.line_num
+        raise file.error(f"is not CSV that we can read (line {line:,}: {error}).") from None
+
+
+def _without_run_name(file: LogFile, header: list[str]) -> list[str]:
+    """A chart from W&B has the columns "RUN - NAME", each with a "__MIN" and a "__MAX"."""
+    header = ["" if cell.endswith(("__MIN", "__MAX")) else cell for cell in header]
+    parts = [cell.rpartition(" - ") for cell in header]
+    scalars = [name for _, _, name in parts if meaning(name).role is Role.POINT]
+    if len({run for run, _, _ in parts if run}) < 2:
+        return [name for _, _, name in parts]
+    if len(set(scalars)) < len(scalars):
+        raise _several_runs(file)
+    return header
+
+
+def _several_runs(file: LogFile) -> Exception:
+    return file.error("holds several runs. Save each in a file of its own.")
+
+
+def _decimal_mark(records: list[tuple[int, list[str]]]) -> str | None:
+    """The mark of the first number that can be read in only one way."""
+    for _, cells in records:
+        for cell in cells:
+            if _DECIMAL_POINT.fullmatch(cell.strip()):
+                return "."
+            if _DECIMAL_COMMA.fullmatch(cell.strip()):
+                return ","
+    return None
+
+
+class _Table:
+    def __init__(self, file: LogFile, position: Position) -> None:
+        self._file, self._position = file, position
+        self._columns = shape = columns(tuple(position.header))
+        self._sole_scalar = names.sole_scalar(Path(file.path))
+        self._run = next((name for name in position.header if folded(name) in _RUN_COLUMNS), None)
+        self._numeric = [
+            name
+            for name in ([shape.value] if shape.value else position.header)
+            if meaning(name).role is not Role.IGNORED and name != self._run
+        ]
+
+    def row(self, cells: list[str]) -> Row | None:
+        """None if the line has no step, or more cells than the header."""
+        header = self._position.header
+        if len(cells) > len(header) and any(map(str.strip, cells[len(header) :])):
+            return None
+        texts = dict(zip(header, cells, strict=False))
+        for name in self._columns.steps:
+            if (step := values.step(self._number(texts.get(name, "")))) is not None:
+                break
+        else:
+            return None
+        if self._run and (run := texts.get(self._run)):
+            self._check_run(one_line(run))
+        numbers: dict[Name, float] = {}
+        for name in self._numeric:
+            if (cell := texts.get(name)) and (number := self._number(cell)) is not None:
+                numbers[name] = number
+        return self._columns.row(step, numbers, texts, self._sole_scalar)
+
+    def has_numbers(self, cells: list[str]) -> bool:
+        """Whether a line that is no row was meant as one, unlike a note or a line of totals."""
+        return bool(cells) and self._number(cells[0]) is not None
+
+    def _check_run(self, run: str) -> None:
+        if self._position.run not in (None, run):
+            raise _several_runs(self._file)
+        self._position.run = run
+
+    def _number(self, cell: str) -> float | None:
+        mark = self._position.decimal_mark
+        if mark != ",":
+            try:
+                return float(cell)
+            except ValueError:
+                pass
+        cell = cell.strip().translate(_PLAIN)
+        if mark is None:
+            mark = "," if "," in cell and self._position.delimiter != "," else "."
+        grouping = "." if mark == "," else ","
+        if re.fullmatch(rf"[-+]?[1-9]\d{{0,2}}(?:[{grouping}]\d{{3}})+(?:[{mark}]\d*)?", cell):
+            cell = cell.replace(grouping, "")
+        number = values.value(cell.replace(",", ".").removesuffix("%"))
+        return number / 100 if number is not None and cell.endswith("%") else number
