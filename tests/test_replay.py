@@ -50,7 +50,7 @@ def test_json_has_each_files_alerts_in_argument_order(watcher, saved, tmp_path):
     result = watcher("replay", "--json", falling, rising)
     assert [file["file"] for file in result.json] == [str(falling), str(rising)]
     alerts = [(alert["kind"], alert["step"]) for alert in result.json[0]["alerts"]]
-    assert alerts == [("eval_peak", 80), ("eval_decline", 90)]
+    assert alerts == [("eval_decline", 100)]
     assert result.json[1]["alerts"] == []
     assert not (tmp_path / "state").exists()
 
@@ -58,13 +58,13 @@ def test_json_has_each_files_alerts_in_argument_order(watcher, saved, tmp_path):
 def test_a_person_sees_the_metric_the_outcome_and_the_alerts(watcher, saved):
     out = watcher("replay", saved(recorded(reward=REWARD))).out
     assert "Judged by eval reward, higher is better." in out
-    assert "It beat the baseline" in out
-    assert "step 90: EVAL FALLING lr1e-4: reward 0.64 → 0.52, still running" in out
+    assert "use step 50" in out
+    assert "step 100: EVAL FALLING lr1e-4" in out
 
 
 def test_it_reads_the_official_clients_scalars_as_powershell_saves_them(watcher, saved):
     file = saved({"mode": "eval", "scalars": {"reward": points(REWARD)}}, encoding="utf-16")
-    assert kinds(watcher("replay", "--json", file)) == [["eval_peak", "eval_decline"]]
+    assert kinds(watcher("replay", "--json", file)) == [["eval_decline"]]
 
 
 def test_it_reads_a_trainer_state(watcher, saved):
@@ -83,7 +83,7 @@ def test_flags_and_settings_change_the_judging(watcher, saved, monkeypatch):
     file = saved(recorded(cost=LOSS))
     assert kinds(watcher("replay", "--json", file)) == [["no_eval_metric"]]
     flags = ("--metric", "cost", "--direction", "lower")
-    assert kinds(watcher("replay", "--json", file, *flags)) == [["eval_peak", "eval_decline"]]
+    assert kinds(watcher("replay", "--json", file, *flags)) == [["eval_decline"]]
     monkeypatch.setenv("WATCHER_RULES__BASELINE", "0.5")
     assert kinds(watcher("replay", "--json", file, *flags)) == [["eval_decline"]]
 

@@ -1,6 +1,5 @@
 from itertools import accumulate
 
-import pytest
 from curve_kit import evals, kinds, line, noisy, poll, replayed, run_of, series, steps_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -8,7 +7,6 @@ from hypothesis import strategies as st
 from watcher.analysis.curves import describe_outcome, summarize
 from watcher.analysis.detectors import ALL
 from watcher.analysis.detectors.inputs import DetectorInput
-from watcher.analysis.noise import misfit
 from watcher.config import Rules, Threshold
 from watcher.model import EvalOverrides
 
@@ -78,14 +76,3 @@ def test_replay_never_looks_ahead(name, eval_values, train_values, seen, total_s
     start = both(name, eval_values[:seen], train_values[:seen])
     expected = [(kind, step) for kind, step in whole if step < 10 * seen]
     assert replayed(start, RULES, total_steps=total_steps) == expected
-
-
-@quick
-@given(st.lists(st.integers(-9, 9).map(float), min_size=1, max_size=7))
-def test_the_never_falling_fit_agrees_with_the_min_max_formula(scores):
-    def fitted(i):
-        starts, ends = range(i + 1), range(i + 1, len(scores) + 1)
-        return max(min(sum(scores[a:b]) / (b - a) for b in ends) for a in starts)
-
-    error = sum((score - fitted(i)) ** 2 for i, score in enumerate(scores))
-    assert misfit(scores).never_falling == pytest.approx(error, abs=1e-9)

@@ -15,7 +15,7 @@ def summary_of(values, name="reward", **judging):
     ("name", "values", "verdict"),
     [
         ("reward", [0.41, 0.46, 0.5, 0.55, 0.58], "beat_baseline"),
-        ("reward", [0.3, 0.5, 0.6, 0.45, 0.35], "beat_baseline"),
+        ("reward", [0.3, 0.45, 0.55, 0.6, 0.5, 0.42, 0.35], "beat_baseline"),
         ("reward", [0.4, 0.55, 0.64, 0.5, 0.4, 0.3], "beat_baseline"),
         ("reward", [0, 0, 0.1, 0.3, 0.35], "beat_baseline"),
         ("reward", [-900, -700, -520, -480, -490], "beat_baseline"),
@@ -25,8 +25,8 @@ def summary_of(values, name="reward", **judging):
         ("reward", [0] * 6, "no_change"),
         ("reward", [0.6, 0.61, 0.5, 0.42, 0.35], "worse"),
         ("loss", [1.0, 1.1, 1.3, 1.4], "worse"),
-        ("reward", [0.1, 0.5, 0.9], "too_few_evals"),
-        ("reward", [0.1, math.nan, 0.5, math.inf, 0.9], "too_few_evals"),
+        ("reward", [0.1, 0.9, 0.5], "too_few_evals"),
+        ("reward", [0.1, math.nan, 0.9, math.inf, 0.5], "too_few_evals"),
     ],
 )
 def test_verdicts(name, values, verdict):
@@ -34,13 +34,14 @@ def test_verdicts(name, values, verdict):
 
 
 def test_the_luckiest_of_many_noisy_evals_seldom_passes_for_a_gain():
-    verdicts = [summary_of(noisy([0.5] * 100, 0.05, seed)).verdict for seed in range(100)]
-    assert verdicts.count("no_change") >= 90
+    verdicts = [summary_of(noisy([0.5] * 100, 0.05, seed)).verdict for seed in range(400)]
+    assert verdicts.count("beat_baseline") <= 20
 
 
-def test_best_and_final_are_logged_finite_points():
+def test_the_best_is_finite_and_the_final_is_the_last_even_if_nan():
     summary = summary_of([2.0, 1.0, -math.inf, 1.0, 1.5, math.nan], "loss")
-    assert (summary.baseline, summary.best, summary.final) == ((0, 2.0), (10, 1.0), (40, 1.5))
+    assert (summary.baseline, summary.best, summary.final.step) == ((0, 2.0), (10, 1.0), 50)
+    assert math.isnan(summary.final.value)
 
 
 def test_the_users_baseline_replaces_the_eval_at_step_0():
@@ -67,7 +68,7 @@ def test_the_outcome_warns_of_the_last_checkpoint_only_when_it_is_clearly_worse(
 
 @pytest.mark.parametrize("trend", [[0.5] * 60, line(0.2, 0.8, 0.3, points=60)])
 def test_noise_is_the_jitter_and_not_the_trend(trend):
-    assert 0.012 < summary_of(noisy(trend, 0.02)).noise < 0.026
+    assert 0.013 < summary_of(noisy(trend, 0.02)).noise < 0.027
 
 
 def test_one_eval_lost_to_an_outage_is_not_noise():

@@ -31,7 +31,7 @@ PLATEAU = [0.3, 0.45, 0.55, 0.6, 0.61, 0.6, 0.605, 0.595, 0.6]
         ("reward", [value - 0.64 for value in OVERFIT]),  # peaks at zero
         ("reward", [value - 1 for value in OVERFIT]),
         ("reward", [1e300 * value for value in OVERFIT]),
-        ("reward", OVERFIT[:10]),
+        ("reward", OVERFIT[:11]),
         ("reward", [*PLATEAU, 0, 0, 0]),
         ("reward", [*PLATEAU[:5], 0, *PLATEAU[5:], *line(0.57, 0.42, points=8)]),  # an outage first
         ("reward", noisy(line(0.4, 0.65, 0.45, points=300), 0.03)),
@@ -74,13 +74,13 @@ def test_a_plain_decline_is_found_whatever_the_planned_length(total_steps):
 
 
 @pytest.mark.parametrize("total_steps", [400, 1000, 10**6])
-def test_a_steady_slide_is_announced_at_its_fifth_eval_however_early_in_the_run(total_steps):
+def test_a_steady_slide_is_announced_at_its_sixth_eval_however_early_in_the_run(total_steps):
     history = evals(noisy(line(0.35, 0.7, 0.4, points=15), 0.005))
-    assert steps_of("eval_decline", history, total_steps=total_steps) == [70 + 5 * 10]
+    assert steps_of("eval_decline", history, total_steps=total_steps) == [70 + 6 * 10]
 
 
 def test_higher_sensitivity_alerts_sooner_and_a_runs_own_setting_wins():
-    history = evals(line(0.4, 0.65, 0.55, points=24))
+    history = evals(line(0.4, 0.65, 0.5, points=24))
     low, normal, high = (
         steps_of("eval_decline", history, Rules(sensitivity=level))[0] for level in Sensitivity
     )
@@ -96,7 +96,7 @@ def test_a_decline_states_its_evidence():
     assert notice.title == "EVAL FALLING lr1e-4: reward 0.64 → 0.44, still running"
     assert notice.lines[:4] == (
         "Best eval reward 0.64 at step 50; baseline 0.41.",
-        "The last 3 evals average 0.453, against 0.627 around step 50; noise about ±0.0039.",
+        "The last 3 evals average 0.453, against 0.627 around step 50.",
         "Train reward rose 0.654 → 0.885, so this looks like overfitting.",
         "Now at step 130/199: 69 steps left, about 1 h 9 min.",
     )
@@ -127,7 +127,7 @@ def test_a_decline_clears_only_back_at_the_peak():
     assert "eval_decline" in poll(evals(OVERFIT), held)
     assert poll(evals([*OVERFIT, 0.5, 0.55, 0.58, 0.58]), held) == {}
     notice = poll(evals([*OVERFIT, 0.5, 0.55, 0.58, 0.62, 0.63, 0.63]), held)["recovered"]
-    assert notice.title == "EVAL RECOVERED lr1e-4: reward back at 0.627"
+    assert notice.title == "EVAL RECOVERED lr1e-4: reward back at 0.63"
 
 
 def test_first_sight_announces_a_decline_that_holds_and_not_one_that_passed():
@@ -138,9 +138,10 @@ def test_first_sight_announces_a_decline_that_holds_and_not_one_that_passed():
 
 def test_a_resumed_run_leaves_no_stale_peak_or_decline():
     held = {}
-    poll(evals(OVERFIT), held)
-    assert set(held) == {"eval_peak:50", "eval_decline"}
-    assert poll(evals(OVERFIT[:4]), held) == {}
+    poll(evals(PLATEAU), held)
+    poll(evals([*PLATEAU, 0.2, 0.2, 0.2]), held)
+    assert set(held) == {"eval_peak:40", "eval_decline"}
+    assert poll(evals(PLATEAU[:4]), held) == {}
     assert held == {}
 
 
@@ -158,8 +159,8 @@ def test_a_reason_to_stop_needs_a_decline():
         (PLATEAU, [70]),
         (RISE, []),  # the best never stands
         ([0.5, 0.52, 0.49, 0.53, 0.5, 0.48, 0.51, 0.5], []),  # it does not beat the baseline
-        ([*PLATEAU, 0.615, *[0.6] * 8], [70]),  # a new best, but no news
-        ([*PLATEAU, 0.7, 0.8, *[0.79] * 6], [70, 140]),
+        ([*PLATEAU, 0.615, *[0.6] * 8], [150]),  # a new best, but no news
+        ([*PLATEAU, 0.7, 0.8, *[0.79] * 6], [160]),
     ],
 )
 def test_peaks(values, steps):

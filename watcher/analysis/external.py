@@ -1,8 +1,10 @@
 """The trained model against other models that were scored on the same eval examples."""
 
+import math
 from collections.abc import Sequence
 
 from watcher.analysis.curves import Summary
+from watcher.analysis.noise import is_clearly_above
 from watcher.model import Direction, ExternalEval
 from watcher.text import number
 
@@ -17,7 +19,7 @@ def describe_external(summary: Summary, evals: Sequence[ExternalEval]) -> list[s
         if external.average is not None:
             parts = [f"{external.name} averages {number(external.average)}"]
             for name, point in (("the final eval", final), ("the best", best)):
-                if point:
+                if point and math.isfinite(point.value):
                     parts.append(f"{name}, {_standing(point.value, external.average, summary)}")
             lines.append(f"{'; '.join(parts)}.")
     if lines and best:
@@ -29,7 +31,10 @@ def describe_external(summary: Summary, evals: Sequence[ExternalEval]) -> list[s
 
 
 def _standing(ours: float, theirs: float, summary: Summary) -> str:
-    if abs(ours - theirs) <= 2 * (summary.noise or 0):
+    # The other model's average is one eval on the same examples, so it is as noisy as ours.
+    margin = math.hypot(summary.error or 0, summary.error or 0)
+    if not is_clearly_above(max(ours, theirs), min(ours, theirs), margin):
         return f"{number(ours)}, ties it within noise"
     side = "ahead" if ours > theirs else "behind"
-    return f"{number(ours)}, is {number(abs(ours - theirs))} {side}"
+    caveat = " (on too few evals to tell that from noise)" if summary.error is None else ""
+    return f"{number(ours)}, is {number(abs(ours - theirs))} {side}{caveat}"

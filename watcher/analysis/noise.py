@@ -1,90 +1,80 @@
-"""Telling a curve's shape from its jitter. Scores are finite, and higher is better."""
+"""The one definition of a curve's noise, and of what is clearly better in spite of it."""
 
 import math
+from dataclasses import dataclass
+from functools import lru_cache
 from itertools import accumulate, pairwise
-from statistics import median
-from typing import NamedTuple
+from statistics import NormalDist
 
+FEWEST_EVALS = 4  # from which noise can be measured
+
+_NORMAL = NormalDist()
 _NOISE_POINTS = 60  # noise changes as a model trains, so only the latest points count
-_POINTS_TO_TRUST_BENDS = 20
-_LEAST_NOISE_PER_BEND = 0.55  # of the median bend; pure noise gives 0.61
-_MOST_NOISE_PER_BEND = 0.65  # of the mean bend; pure noise gives 0.51
-_SPIKE = 7  # typical moves between neighbours
+_TRIMMED = 0.2
+_CHANCE = 0.025  # that noise alone passes the margin, on one side
+_NEGLIGIBLE = 0.01  # of a value's size, however clean the curve
 
 
-class Misfit(NamedTuple):
-    """The squared error of the best curve of each shape."""
+@dataclass(frozen=True, slots=True)
+class Noise:
+    """The standard deviation of one measurement, and how many measurements it was taken from."""
 
-    never_falling: float
-    rise_then_fall: float
+    deviation: float
+    points: int
+
+    def margin(self, *widths: int, among: int = 1) -> float:
+        """How far noise can move a difference between means of these many measurements.
+
+        `among` is the number of candidates from which one side was picked as the best.
+        """
+        error = self.deviation * math.sqrt(sum(1 / width for width in widths))
+        # Noise that is measured on few points often comes out too low. This stands in for
+        # Student's t, and is calibrated on flat simulated runs.
+        doubt = 1 + FEWEST_EVALS / self.points
+        return _NORMAL.inv_cdf(1 - _CHANCE / max(1, among)) * doubt * error
 
 
-def misfit(scores: list[float]) -> Misfit:
-    """Isotonic regression from both ends, in linear time. The peak may be anywhere."""
-    rising, falling = _rising_errors(scores), _rising_errors(scores[::-1])
-    return Misfit(rising[-1], min(map(sum, zip(rising, reversed(falling), strict=True))))
+def is_clearly_above(value: float, other: float, margin: float) -> bool:
+    """Whether `value` is higher by more than the margin, and by enough to matter."""
+    return value - other > max(margin, _NEGLIGIBLE * max(abs(value), abs(other)))
 
 
-def noise(scores: list[float]) -> float:
-    """One point's standard deviation around the trend."""
-    if len(recent := scores[-_NOISE_POINTS:]) < 3:
+def measure_noise(values: list[float]) -> Noise:
+    return Noise(noise(values), max(1, len(values)))
+
+
+def noise(values: list[float]) -> float:
+    """One point's standard deviation around the trend. The values must be finite."""
+    if len(recent := values[-_NOISE_POINTS:]) < 3:
         return 0.0
-    size = max(map(abs, recent)) or 1.0  # scaled first, so that squares cannot overflow
-    recent = without_spike([score / size for score in recent])
-    # The fit follows some of the noise. On flat noise it uses up about this many points.
-    freedom = max(1.0, len(recent) - 1.5 * math.sqrt(len(recent)))
-    around_fit = math.sqrt(misfit(recent).rise_then_fall / freedom)
-    # Bends ignore any straight trend. They bound the fit's figure, which is too high for a smooth
-    # curve with two humps and too low on a steep slope. In a short curve they are mostly its shape.
-    bends = [abs(a - 2 * b + c) for a, b, c in zip(recent, recent[1:], recent[2:], strict=False)]
-    least = _LEAST_NOISE_PER_BEND * median(bends) * min(1, len(recent) / _POINTS_TO_TRUST_BENDS)
-    return size * min(max(around_fit, least), _MOST_NOISE_PER_BEND * mean(bends))
-
-
-def without_spike(scores: list[float]) -> list[float]:
-    """Lifts the deepest lone dip, if it is far out of line.
-
-    A judge that was down for one eval would otherwise pass for noise so large that it hides
-    everything after it.
-    """
-    if len(scores) < 5:
-        return scores
-    depths = [min(a, c) - b for a, b, c in zip(scores, scores[1:], scores[2:], strict=False)]
-    moves = (abs(a - b) for a, b in pairwise(scores))
-    if (deepest := max(depths)) <= _SPIKE * median(moves):
-        return scores
-    at = depths.index(deepest) + 1
-    return [*scores[:at], scores[at] + deepest, *scores[at + 1 :]]
+    moves = [b - a for a, b in pairwise(recent)]
+    bends = [b - a for a, b in pairwise(moves)]
+    # A slope inflates the moves and a turn the bends, so the lower figure is the truer one.
+    # The first move is left out, because training makes its largest gain there.
+    return min(_deviation(bends) / math.sqrt(6), _deviation(moves[1:]) / math.sqrt(2))
 
 
 def mean(values: list[float]) -> float:
     return sum(values) / len(values)
 
 
-def levels(scores: list[float], width: int) -> list[float]:
-    """The mean of every `width` scores in a row."""
-    sums = [0.0, *accumulate(scores)]
+def levels(values: list[float], width: int) -> list[float]:
+    """The mean of every `width` values in a row."""
+    if width == 1:
+        return values
+    sums = [0.0, *accumulate(values)]
     return [(end - start) / width for start, end in zip(sums, sums[width:], strict=False)]
 
 
-def pooled(values: list[float], size: int) -> list[float]:
-    """The means of stretches of `size` values. What does not divide is dropped from the start."""
-    starts = range(len(values) % size, len(values), size)
-    return values if size == 1 else [mean(values[start : start + size]) for start in starts]
+def _deviation(differences: list[float]) -> float:
+    """The standard deviation around zero. The largest are left out, so a crash is not noise."""
+    sizes = sorted(map(abs, differences))
+    kept = len(sizes) - int(_TRIMMED * len(sizes))
+    return mean(sizes[:kept]) / _mean_size(kept / len(sizes))
 
 
-def _rising_errors(scores: list[float]) -> list[float]:
-    """For each prefix from the empty one, the error of its best never-falling fit."""
-    errors, error = [0.0], 0.0
-    pools: list[tuple[float, int]] = []
-    for level in scores:
-        count = 1
-        while pools and pools[-1][0] > level:
-            earlier, earlier_count = pools.pop()
-            share = earlier_count / (earlier_count + count)
-            error += share * count * (earlier - level) ** 2
-            level += share * (earlier - level)
-            count += earlier_count
-        pools.append((level, count))
-        errors.append(error)
-    return errors
+@lru_cache(maxsize=256)
+def _mean_size(share: float) -> float:
+    """The mean size of the smallest `share` of standard normal values."""
+    edge = _NORMAL.pdf(_NORMAL.inv_cdf((1 + share) / 2)) if share < 1 else 0.0
+    return 2 * (_NORMAL.pdf(0) - edge) / share

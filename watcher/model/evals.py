@@ -1,17 +1,41 @@
 """What a run's evals amount to, in the form that is stored beside the run."""
 
 from dataclasses import dataclass
+from enum import StrEnum, auto
 
-from watcher.model.scalars import Point
+from watcher.model.scalars import Direction, Point
+
+
+class Outcome(StrEnum):
+    """How a run stands. The verdict, in contrast, is about its best checkpoint."""
+
+    IMPROVED = auto()  # the last checkpoint beats the baseline, and is as good as the best
+    PEAKED_EARLY = auto()  # an earlier one beats the baseline, and the last is clearly worse
+    NO_CHANGE = auto()
+    WORSE = auto()
+    DIVERGED = auto()  # it stands at NaN, has collapsed or has run away
+    UNKNOWN = auto()
 
 
 @dataclass(frozen=True, slots=True)
 class EvalSnapshot:
-    """The eval curve in brief, kept so that listing runs reads no history."""
+    """The eval curve in brief, kept so that listing and ranking runs reads no history."""
+
+    # By default pydantic writes NaN as null, which it cannot read back as a number.
+    __pydantic_config__ = {"ser_json_inf_nan": "constants"}  # noqa: RUF012
 
     metric: str
     baseline: Point
     best: Point
-    latest: Point
+    latest: Point  # may be NaN or infinite
     verdict: str
     sparkline: str
+    outcome: Outcome = Outcome.UNKNOWN
+    keep: Point | None = None  # the checkpoint to keep, and its eval
+    phrase: str = ""  # the outcome in words
+    direction: Direction | None = None
+    error: float | None = None  # how far noise may have moved `best`; None if unknown
+
+    @property
+    def keep_step(self) -> int | None:
+        return self.keep.step if self.keep else None

@@ -1,18 +1,21 @@
-"""eval_peak: a best eval that clearly beats the baseline has stood for a while."""
+"""eval_peak: a best eval that beats the baseline has stood so long that it will probably stay."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections.abc import Iterator
 
-from watcher.analysis.curves import Verdict, best_point, describe_best, describe_noise
+from watcher.analysis.curves import Summary, Verdict, describe_best, summarize
+from watcher.analysis.detectors.decline import DECLINE, LOSS_ALONE
 from watcher.analysis.detectors.inputs import DetectorInput, non_empty_lines
+from watcher.analysis.falls import planned_evals
 from watcher.analysis.metrics import Metric
+from watcher.analysis.noise import is_clearly_above
 from watcher.model import RUN, Cleared, Condition, Finding, Firing, Kind, Notice, Point, Series
+from watcher.model.runs import Ability
 from watcher.text import number, plural
 
 _PREFIX = f"{Kind.EVAL_PEAK}:"
 _FEWEST_EVALS_STOOD = 3
-_SHARE_OF_EVALS_STOOD = 0.25
-_FURTHER_GAIN = 1 / 3  # of the whole gain over the baseline
+_SHARE_OF_PLAN_STOOD = 1 / 3
 
 
 def eval_peak(inputs: DetectorInput) -> Iterator[Finding]:
@@ -28,13 +31,15 @@ def eval_peak(inputs: DetectorInput) -> Iterator[Finding]:
             else:
                 marks[name] = value
 
-    best = best_point(curve, metric)
-    name, stood = f"{_PREFIX}{best.step}", len(curve) - bisect_right(curve.steps, best.step)
-    if name in marks or stood < max(_FEWEST_EVALS_STOOD, _SHARE_OF_EVALS_STOOD * len(curve)):
+    summary = inputs.summary
+    if (best := summary.best) is None or (name := f"{_PREFIX}{best.step}") in marks:
         return
-    if _is_news(inputs, best, list(marks.values())):
+    index = bisect_left(curve.steps, best.step)
+    is_news = all(_clearly_passes(summary, metric, best, mark) for mark in marks.values())
+    if is_news and _stands(inputs, index):
         yield from map(Cleared, marks)
-        yield Firing(_notice(inputs, metric, best, stood), Condition(name, *best))
+        notice = _notice(inputs, metric, best, stood=len(curve) - 1 - index)
+        yield Firing(notice, Condition(name, *best))
 
 
 def _value_at(curve: Series, step: int | None) -> float | None:
@@ -42,26 +47,40 @@ def _value_at(curve: Series, step: int | None) -> float | None:
     return curve.values[at] if at < len(curve) and curve.steps[at] == step else None
 
 
-def _is_news(inputs: DetectorInput, best: Point, earlier_peaks: list[float]) -> bool:
-    summary = inputs.summary
-    if summary.verdict is not Verdict.BEAT_BASELINE or summary.baseline is None:
+def _clearly_passes(summary: Summary, metric: Metric, best: Point, mark: float) -> bool:
+    margin = summary.scores.noise.margin(1, 1) if summary.scores else 0.0
+    return is_clearly_above(metric.sign * best.value, metric.sign * mark, margin)
+
+
+def _stands(inputs: DetectorInput, index: int) -> bool:
+    """Whether the run has levelled off at this eval: it neither gains, nor has fallen since."""
+    summary, last_step = inputs.summary, inputs.run.last_step
+    planned, stood = planned_evals(summary.curve, last_step), len(summary.curve) - 1 - index
+    if summary.scores is None or stood < max(_FEWEST_EVALS_STOOD, _SHARE_OF_PLAN_STOOD * planned):
         return False
-    further = _FURTHER_GAIN * abs(best.value - summary.baseline.value)
-    return all(
-        abs(best.value - peak) > max(further, summary.margin(peak)) for peak in earlier_peaks
-    )
+    if (
+        summary.verdict is not Verdict.BEAT_BASELINE
+        or inputs.open_conditions.keys() & {DECLINE, LOSS_ALONE}
+        or summary.scores.has_dipped_since(index, planned)
+    ):
+        return False
+    whole = summarize(inputs.history, inputs.overrides)
+    return not (whole.divergence or whole.is_task_improving or whole.fall(last_step))
 
 
 def _notice(inputs: DetectorInput, metric: Metric, best: Point, stood: int) -> Notice:
-    latest, value = number(inputs.curve.values[-1]), number(best.value)
+    run, latest = inputs.run, number(inputs.curve.values[-1])
+    title = f"EVAL PEAK {run.label}: {metric.short_name} {number(best.value)} at step {best.step}"
+    if run.steps_left and run.last_step:
+        title += f", with {max(0.01, run.steps_left / run.last_step):.0%} of the run left"
     return Notice(
         Kind.EVAL_PEAK,
-        f"EVAL PEAK {inputs.run.label}: {metric.short_name} {value} at step {best.step}",
+        title,
         non_empty_lines(
             describe_best(inputs.summary),
-            f"Unbeaten for {plural(stood, 'eval')}; the latest is {latest}, "
-            f"with {describe_noise(inputs.summary)}.",
+            f"Unbeaten for {plural(stood, 'eval')}, so it has probably stopped improving; "
+            f"the latest is {latest}.",
             inputs.describe_progress(),
         ),
-        f"watcher checkpoint {RUN}",
+        f"watcher {'checkpoint' if run.can(Ability.CHECKPOINT) else 'report'} {RUN}",
     )

@@ -1,0 +1,177 @@
+"""From a history to its summary. docs/curves.md explains each rule."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import pairwise, takewhile
+
+from watcher.analysis.curves.summary import Divergence, Summary, TaskGain, Verdict
+from watcher.analysis.divergence import dead_component, diverged_at
+from watcher.analysis.falls import SLIGHT, Scores
+from watcher.analysis.metrics import Metric, choose_metric, task_scores
+from watcher.analysis.noise import FEWEST_EVALS, is_clearly_above, levels, mean, measure_noise
+from watcher.model import EvalOverrides, History, Point, Sensitivity, Series
+from watcher.text import number
+
+_COLLAPSED = 0.1  # of the best score
+_RUN_AWAY = 2.0  # sizes behind the first eval; for a loss, three times its first value
+
+
+def summarize(history: History, overrides: EvalOverrides) -> Summary:
+    """Judges the eval curve, together with what the rest of the history says about it."""
+    metric = choose_metric(history, overrides)
+    evals = metric.series(history) if metric else Series([], [])
+    summary = summarize_curve(metric, evals, overrides.baseline, overrides.sensitivity)
+    if summary.best:
+        summary = replace(summary, task_gain=task_gain(history, summary, summary.best.step))
+    if summary.overruling_task and summary.final and math.isfinite(summary.final.value):
+        summary = replace(summary, divergence=None)  # a classifier's loss can multiply harmlessly
+
+    found = [summary.divergence] if summary.divergence else []
+    if (step := diverged_at(history)) is not None:
+        found.append(Divergence(step, "training broke down there, and has not recovered"))
+    if dead := dead_component(history):
+        name, step = dead
+        before = summarize_curve(metric, evals.until(step - 1), overrides.baseline)
+        found.append(Divergence(step, f"the {name} part of the reward died", before))
+    return replace(summary, divergence=min(found, key=lambda one: one.step, default=None))
+
+
+def summarize_curve(
+    metric: Metric | None,
+    evals: Series,
+    given_baseline: float | None,
+    sensitivity: Sensitivity | None = None,
+) -> Summary:
+    """Judges one curve on its own. It may hold NaN."""
+    curve = evals.finite()
+    given = None if given_baseline is None else Point(0, given_baseline)
+    if metric is None or not evals:
+        return Summary(metric, curve, given)
+    final = Point(evals.steps[-1], evals.values[-1])
+    if not curve:
+        return Summary(metric, curve, given, final=final, divergence=_non_finite(metric, evals))
+
+    values = curve.values if metric.sign > 0 else [-value for value in curve.values]
+    sound, breakdown = _before_breakdown(values)
+    noise = measure_noise(sound if len(sound) >= FEWEST_EVALS else values)
+    scores = Scores(values, noise, metric.is_loss, sensitivity or Sensitivity.NORMAL)
+    baseline = given or Point(curve.steps[0], curve.values[0])
+    top = values.index(max(values))  # of equals, the earliest
+    trained = values[1:] if curve.steps[0] == baseline.step else values
+    divergence = _non_finite(metric, evals)
+    if breakdown:
+        divergence = Divergence(curve.steps[len(sound)], f"{metric.label} {breakdown}")
+    return Summary(
+        metric,
+        curve,
+        baseline,
+        Point(curve.steps[top], curve.values[top]),
+        final,
+        scores,
+        _verdict(scores, metric.sign * baseline.value, trained),
+        _is_past_best(scores, metric.sign * baseline.value),
+        divergence,
+    )
+
+
+def task_gain(history: History, summary: Summary, since: int) -> TaskGain | None:
+    """Beside a judged loss, a task score that has improved since this step; a clear one first."""
+    scores = task_scores(history, summary.metric) if summary.metric else []
+    gains = filter(None, (_gain_since(history, score, since) for score in scores))
+    return max(gains, key=lambda gain: gain.is_clear, default=None)
+
+
+def _gain_since(history: History, metric: Metric, step: int) -> TaskGain | None:
+    summary = summarize_curve(metric, metric.series(history), None)
+    scores, at = summary.scores, bisect_left(summary.curve.steps, step)
+    if scores is None or summary.divergence or at + 1 >= len(scores.values):
+        return None
+    # A score that is past its own best is taken at that best, which is then the one to keep.
+    top = scores.values.index(max(scores.values))
+    end = top + 1 if summary.is_past_best else len(scores.values)
+    then, latest = scores.values[at], scores.values[at + 1 : end][-2:]
+    if not latest or latest[-1] <= then:
+        return None
+    is_clear = summary.verdict is Verdict.BEAT_BASELINE and is_clearly_above(
+        mean(latest), then, scores.noise.margin(1, len(latest))
+    )
+    values = summary.curve.values
+    return TaskGain(summary, metric.short_name, values[at], values[end - 1], is_clear)
+
+
+def _verdict(scores: Scores, baseline: float, trained: list[float]) -> Verdict:
+    if len(trained) >= 2 and (steady := _steady_change(scores, [baseline, *trained])):
+        return steady
+    if len(scores.values) < FEWEST_EVALS:
+        return Verdict.TOO_FEW_EVALS
+    # Single evals show a sharp peak, and their means a small gain that lasts.
+    count = len(trained)
+    for width in _widths(count):
+        margin = scores.noise.margin(1, width, among=count // width)
+        if is_clearly_above(max(levels(trained, width)), baseline, margin):
+            return Verdict.BEAT_BASELINE
+    for width in _widths(count):
+        if is_clearly_above(baseline, mean(trained[-width:]), scores.noise.margin(1, width)):
+            return Verdict.WORSE
+    return Verdict.NO_CHANGE
+
+
+def _steady_change(scores: Scores, values: list[float]) -> Verdict | None:
+    """A large change, the same way at every eval, counts even if noise cannot be measured."""
+    first, last = values[0], values[-1]
+    margin = scores.swing * max(abs(first), abs(last))
+    if all(a < b for a, b in pairwise(values)) and is_clearly_above(last, first, margin):
+        return Verdict.BEAT_BASELINE
+    if all(a > b for a, b in pairwise(values)) and is_clearly_above(first, last, margin):
+        return Verdict.WORSE
+    return None
+
+
+def _is_past_best(scores: Scores, baseline: float) -> bool:
+    values = scores.values
+    for width in _widths(len(values)):
+        means = levels(values, width)
+        peak, latest = max(means), means[-1]
+        if peak - latest <= SLIGHT * scores.size(peak, min(means)):
+            continue
+        margin = scores.noise.margin(width, width, among=len(values) // width)
+        if is_clearly_above(peak, latest, margin):
+            return True
+    # Whatever the noise, a last checkpoint that has lost the whole gain is no improvement.
+    has_lost_gain = values[-1] <= baseline < max(values)
+    return has_lost_gain or scores.fall(planned=len(values)) is not None
+
+
+def _widths(count: int) -> set[int]:
+    return {1, max(1, count // 4), max(1, count // 2)}
+
+
+def _before_breakdown(values: list[float]) -> tuple[list[float], str | None]:
+    """The scores before the curve collapsed or ran away for good, and which it did."""
+    first, best = values[0], max(values)
+    limit = first - _RUN_AWAY * max(abs(first), abs(best), best - first)
+    if values[-1] < limit:
+        breakdown, count = "ran away", _trailing(values, lambda value: value < limit)
+    elif min(values) >= 0 and values[-1] < (floor := _COLLAPSED * best):
+        breakdown, count = "collapsed", _trailing(values, lambda value: value < floor)
+    else:
+        return values, None
+    sound = values[:-count]
+    is_lone_zero = count == 1 and values[-1] == 0  # as a judge that is down for one eval gives
+    margin = measure_noise(sound).margin(1, count, among=len(sound))
+    if is_lone_zero or not is_clearly_above(best, mean(values[-count:]), margin):
+        return values, None
+    return sound, breakdown
+
+
+def _non_finite(metric: Metric, evals: Series) -> Divergence | None:
+    if not (count := _trailing(evals.values, lambda value: not math.isfinite(value))):
+        return None
+    return Divergence(evals.steps[-count], f"{metric.label} became {number(evals.values[-count])}")
+
+
+def _trailing(values: list[float], holds: Callable[[float], bool]) -> int:
+    """How many of the last values in a row meet the condition."""
+    return sum(1 for _ in takewhile(holds, reversed(values)))

@@ -1,0 +1,55 @@
+"""The stored form of a summary, and what can be said from either form."""
+
+import math
+
+from watcher.analysis.curves.summary import Summary
+from watcher.analysis.curves.wording import conclusion
+from watcher.analysis.noise import is_clearly_above
+from watcher.model.evals import EvalSnapshot
+from watcher.text import number, sparkline
+
+Judged = Summary | EvalSnapshot
+
+
+def snapshot(summary: Summary) -> EvalSnapshot | None:
+    """None for a run without a finite eval."""
+    if not (summary.metric and summary.baseline and summary.best and summary.final):
+        return None
+    return EvalSnapshot(
+        metric=summary.metric.label,
+        baseline=summary.baseline,
+        best=summary.best,
+        latest=summary.final,
+        verdict=summary.verdict,
+        sparkline=sparkline(summary.curve.values, width=10),
+        outcome=summary.outcome,
+        keep=summary.keep,
+        phrase=conclusion(summary),
+        direction=summary.metric.direction,
+        error=summary.error,
+    )
+
+
+def outcome_phrase(judged: Judged) -> str:
+    """For titles and digest lines, such as "keep step 90 (0.64), not the last (0.43)"."""
+    if isinstance(judged, Summary):
+        return conclusion(judged)
+    # A snapshot that an earlier release stored has figures, but no outcome.
+    best, latest = judged.best, judged.latest
+    figures = f"best {number(best.value)} at step {best.step}, last {number(latest.value)}"
+    return judged.phrase or figures
+
+
+def salvage_phrase(judged: Judged) -> str | None:
+    """What is left of a failed or stuck run, in words that do not call the run a success."""
+    if (keep := judged.keep) is None:
+        return None
+    return f"step {keep.step} ({number(keep.value)}) is worth keeping, if it was saved"
+
+
+def differ(a: Judged, b: Judged) -> bool:
+    """Whether two runs' best evals are further apart than noise explains."""
+    if not a.best or not b.best or a.error is None or b.error is None:
+        return False
+    low, high = sorted([a.best.value, b.best.value])
+    return is_clearly_above(high, low, math.hypot(a.error, b.error))
