@@ -102,3 +102,48 @@ def test_damage_is_named_and_what_came_before_counts(output, run):
 def test_another_kind_of_file_is_refused(output):
     with pytest.raises(BadReply, match="is not a TensorBoard event file"):
         read(write(event_file(output), "step,loss\n1,2\n3,4\n"))
+
+
+@pytest.mark.parametrize(("planned", "status"), [(6, "active"), (5, "complete")])
+def test_the_planned_end_waits_for_an_eval_that_is_due(output, run, planned, status):
+    log = write(event_file(output), started(max_steps=planned))
+    append(log, logged(2, loss=1, eval_loss=1) + logged(4, loss=1, eval_loss=1) + losses([planned]))
+    assert run.poll().info.status == status
+    append(log, logged(planned, eval_loss=9))
+    assert run.poll().info.status == "complete"
+
+
+def test_a_finished_run_that_is_trained_further_is_active_again(output, run):
+    write(event_file(output), started(max_steps=2) + losses([1, 2]) + closed(2))
+    run.poll()
+    log = write(event_file(output, 2), started(max_steps=4))
+    assert run.poll().standing == ("active", 2, 5)
+    append(log, losses([3, 4]))
+    assert run.poll().standing == ("complete", 4, 5)
+    assert list(run.points["train/loss"]) == [1, 2, 3, 4]
+
+
+def test_a_long_log_comes_in_pieces(output, run, monkeypatch):
+    monkeypatch.setattr("watcher.sources.folder.events.CHUNK", 500)
+    monkeypatch.setattr("watcher.sources.folder.logs.POINTS_IN_A_PIECE", 30)
+    picture = record(1, "sample", tensor=TensorProto(dtype=7, string_val=[b"x" * 900]))
+    write(event_file(output), started(max_steps=99) + picture + losses(range(1, 80)))
+    write(event_file(output, 2), started(max_steps=99) + losses(range(40, 100), 2))
+    assert run.poll().points["train/loss"] == {s: 1 if s < 40 else 2 for s in range(1, 100)}
+    *pieces, last = [(reading.is_partial, reading.info.status) for reading in run.readings]
+    assert (set(pieces), last) == ({(True, "active")}, (False, "complete"))
+
+
+def test_an_evals_reward_without_a_prefix_is_the_evals(output):
+    rows = logged(1, loss=1, reward=0.5) + logged(1, eval_loss=1, eval_runtime=3, reward=0.25)
+    write(event_file(output), rows + logged(2, loss=1, reward=0.75))
+    points = read(output).points
+    assert (points["train/reward"], points["eval/reward"]) == ({1: 0.5, 2: 0.75}, {1: 0.25})
+
+
+def test_launch_args_are_the_last_starts_without_secrets(output, run):
+    write(event_file(output), started(learning_rate=1))
+    write(event_file(output, 2), started(learning_rate=2, hub_token="hf_abcdefgh"))
+    arguments = run.source.launch_args(str(output))
+    assert arguments["learning_rate"] == 2
+    assert "hf_abcdefgh" not in str(arguments)

@@ -1,4 +1,4 @@
-"""Gold answers, which only the user's own JSONL files hold."""
+"""Gold answers, which only the user's own dataset files hold."""
 
 import json
 from collections.abc import Sequence
@@ -87,14 +87,9 @@ def load_dataset(paths: Sequence[Path] = ()) -> Dataset:
 
 def _add_file(dataset: Dataset, path: Path) -> None:
     name, problems, usable = one_line(path.name), [], 0
-    # Not splitlines(): JSON strings may hold U+2028 and its like as they are.
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        # Files that were joined with `cat` carry a byte-order mark at each seam.
-        if not (line := line.lstrip("\ufeff").strip()):
-            continue
-        place = f"{name} line {number}"
+    for place, entry in _entries(name, read_text(path)):
         try:
-            key, fields = _parse(line)
+            key, fields = _keyed(entry)
         except ValueError as error:
             problems.append(f"{place} was skipped: {error}.")
             continue
@@ -102,23 +97,46 @@ def _add_file(dataset: Dataset, path: Path) -> None:
         usable += 1
     if not usable:
         first = problems[0] if problems else "It is empty."
-        raise UsageError(f"{name} has no usable row: expected one JSON object a line. {first}")
+        raise UsageError(
+            f"{name} has no usable row: expected one JSON object a line, or one array of them. "
+            f"{first}"
+        )
     dataset.files.append(name)
     dataset.problems += problems[:_MOST_NAMED]
     if more := len(problems[_MOST_NAMED:]):
-        dataset.problems.append(f"{name} has {plural(more, 'more bad line')}.")
+        dataset.problems.append(f"{name} has {plural(more, 'more bad row')}.")
 
 
-def _parse(line: str) -> tuple[str, dict[str, Any]]:
+def _entries(name: str, text: str) -> list[tuple[str, object]]:
+    """The place of each row, and its JSON value or the error that it gave."""
+    # Not splitlines(): JSON strings may hold U+2028 and its like as they are.
+    # Files that were joined with `cat` carry a byte-order mark at each seam.
+    lines = [line.lstrip("\ufeff").strip() for line in text.split("\n")]
+    first = next(filter(None, lines), "")
+    if first.startswith("["):
+        if isinstance(items := _parsed(text), list):
+            return [(f"{name} item {number}", item) for number, item in enumerate(items, 1)]
+        if isinstance(_parsed(first), ValueError):
+            raise UsageError(f"{name} starts like a JSON array, but {items}.")
+    return [(f"{name} line {n}", _parsed(line)) for n, line in enumerate(lines, 1) if line]
+
+
+def _parsed(text: str) -> object:
     try:
-        fields = json.loads(line)
+        return json.loads(text)
     except json.JSONDecodeError as error:
-        raise ValueError(f"it is not valid JSON (column {error.colno})") from None
+        line = f"line {error.lineno}, " if "\n" in text else ""
+        return ValueError(f"it is not valid JSON ({line}column {error.colno})")
     except (ValueError, RecursionError):
-        raise ValueError("it is too deep or too large to read") from None
-    if not isinstance(fields, dict):
+        return ValueError("it is too deep or too large to read")
+
+
+def _keyed(entry: object) -> tuple[str, dict[str, Any]]:
+    if isinstance(entry, ValueError):
+        raise entry
+    if not isinstance(entry, dict):
         raise ValueError("it is not a JSON object")
-    key = question_key(question_in(fields.get("prompt")) or question_in(fields.get("question")))
+    key = question_key(question_in(entry.get("prompt")) or question_in(entry.get("question")))
     if key is None:
         raise ValueError("it has no prompt and no question")
-    return key, fields
+    return key, entry

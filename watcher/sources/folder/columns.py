@@ -102,7 +102,7 @@ class Columns(NamedTuple):
         mode = texts.get(self.mode) if self.mode else None
         if self.value:
             name = texts.get(self.scalar) if self.scalar else sole_scalar
-            if self.value not in numbers or not isinstance(name, str):
+            if self.value not in numbers or not isinstance(name, str) or not name:
                 return step, {}
             if isinstance(mode, str) and (self.mode, self.scalar) == ("mode", "scalar"):
                 return step, {_exported(mode, name): numbers[self.value]}
@@ -181,4 +181,4 @@ def _of_eval(name: Name) -> Name:
 def _exported(mode: str, name: str) -> Key:
     """Without the apostrophe that keeps a spreadsheet from running a cell as a formula."""
     mode, name = (one_line(re.sub(r"^'(?=\s*[-=+@])", "", cell)) for cell in (mode, name))
-    return mode.lower(), name
+    return mode.lower() or TRAIN, name

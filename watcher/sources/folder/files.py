@@ -14,6 +14,7 @@ from watcher.text import one_line
 MB = 10**6
 LARGEST_LOG = 2000 * MB
 LARGEST_DOCUMENT = 200 * MB  # it is parsed in one go
+LARGEST_UNSORTED = 50 * MB
 LONGEST_RECORD = 16 * MB
 CHUNK = 1 * MB
 EXPECTED = (

@@ -92,7 +92,8 @@ class Layout:
         if self._root and (run := self._among_runs_of(str(place.parent), path)):
             return run
         sniffed = sniff(place)
-        name = names.output_folder(place).name if names.is_generic(place.name) else place.stem
+        is_generic = names.is_generic(place.name)
+        name = names.output_folder(place.parent).name if is_generic else place.stem
         return RunFiles(path, sniffed.run_name or name, [LogFile.of(path, sniffed.format, status)])
 
     def _among_runs_of(self, folder: str, run_id: str) -> RunFiles | None:
@@ -146,10 +147,12 @@ class Layout:
         name = folder.rpartition(os.sep)[2]
         is_root = folder == self._root
         if found.logs:
+            if self._root is None and not found.is_output:
+                name = names.output_folder(Path(folder)).name
             walk.runs.append(RunFiles(folder, name, found.logs))
             if found.is_output or not is_root:
                 return
-        elif len(found.named) == 1 and not is_root:
+        elif len(found.named) == 1 and not is_root and not names.is_part(name):
             # Its id stays the file's, so that it is the same run when another file joins it.
             [run] = found.named
             is_beside = run.id.rpartition(os.sep)[0] == folder

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import BinaryIO
 
 from watcher.sources.folder.cursor import Position
-from watcher.sources.folder.files import CHUNK, EXPECTED, LONGEST_RECORD, MB, LogFile
+from watcher.sources.folder.files import EXPECTED, LONGEST_RECORD, MB, LogFile
 from watcher.text import decode
 
 _WIDE_ENCODINGS = (
@@ -36,14 +36,14 @@ class Lines:
             position.is_mid_line = count > len(self.whole)
 
 
-def next_lines(file: LogFile, stream: BinaryIO, position: Position) -> Lines:
-    """About a chunk of lines from `position` on."""
+def next_lines(file: LogFile, stream: BinaryIO, position: Position, most: int) -> Lines:
+    """The lines in the next `most` bytes from `position` on, or else one longer line."""
     stream.seek(0)
     start = stream.read(4)
     wide = next((name for bom, name in _WIDE_ENCODINGS if start.startswith(bom)), None)
     encoding = (wide, "surrogatepass") if wide else ("utf-8", "surrogateescape")
     left = max(0, file.size - position.offset)
-    for size in (CHUNK, LONGEST_RECORD):
+    for size in (most, max(most, LONGEST_RECORD)):
         stream.seek(position.offset)
         decoder = codecs.getincrementaldecoder(encoding[0])(encoding[1])
         try:

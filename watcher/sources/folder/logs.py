@@ -6,9 +6,9 @@ from typing import BinaryIO
 
 from watcher.sources.errors import BadReply
 from watcher.sources.folder import events, json_lines, names, tables
-from watcher.sources.folder.columns import in_order
+from watcher.sources.folder.columns import Row, in_order
 from watcher.sources.folder.cursor import LogState, Position, digest
-from watcher.sources.folder.files import EXPECTED, MB, Format, LogFile
+from watcher.sources.folder.files import CHUNK, EXPECTED, LARGEST_UNSORTED, MB, Format, LogFile
 from watcher.sources.folder.lines import next_lines
 from watcher.sources.folder.progress import Points
 from watcher.text import plural
@@ -104,18 +104,35 @@ class Piece:
         self, file: LogFile, stream: BinaryIO, position: Position, state: LogState, points: Points
     ) -> None:
         is_start = position.offset == 0
-        lines = next_lines(file, stream, position)
-        if is_start and "\0" in "".join(lines.whole[:1] or [lines.rest]):
-            raise file.error(f"is not text. {EXPECTED}")
-        if file.format is Format.JSON_LINES:
-            rows, skipped = json_lines.rows(file, lines, position)
-        else:
-            # A buffered writer can leave half a line for long, but only at the end of a block.
-            is_finished = self.is_one_off or not (file.is_fresh or file.size % _BUFFER == 0)
-            rows, skipped = tables.rows(file, lines, position, is_finished)
+        most = self._first_chunk_size(file, stream) if is_start else CHUNK
+        rows, skipped = self._rows(file, stream, position, most)
         rows = in_order(rows) if is_start else rows
         state.progress.take_all(rows, points, names.holds_evals(Path(file.path)))
         if skipped:
             count = plural(len(skipped), "line")
             cause = f"has {count} that could not be read, starting at line {skipped[0]:,}."
             self.problems.append(str(file.error(cause)))
+
+    def _first_chunk_size(self, file: LogFile, stream: BinaryIO) -> int:
+        """A table that was saved in another order must be sorted as a whole."""
+        if file.size <= CHUNK:
+            return CHUNK
+        rows, _ = self._rows(file, stream, Position(), CHUNK)
+        if in_order(rows) is rows:
+            return CHUNK
+        if file.size > LARGEST_UNSORTED:
+            limit = LARGEST_UNSORTED // MB
+            raise file.error(f"is over {limit} MB and not in the order of its steps. Sort it.")
+        return file.size
+
+    def _rows(
+        self, file: LogFile, stream: BinaryIO, position: Position, most: int
+    ) -> tuple[list[Row], list[int]]:
+        lines = next_lines(file, stream, position, most)
+        if position.offset == 0 and "\0" in "".join(lines.whole[:1] or [lines.rest]):
+            raise file.error(f"is not text. {EXPECTED}")
+        if file.format is Format.JSON_LINES:
+            return json_lines.rows(file, lines, position)
+        # A buffered writer can leave half a line for long, but only at the end of a block.
+        is_finished = self.is_one_off or not (file.is_fresh or file.size % _BUFFER == 0)
+        return tables.rows(file, lines, position, is_finished)

@@ -15,7 +15,8 @@ _PART = re.compile(
     r"|checkpoints|tmp-checkpoint-\d+|(?:final|best|last)(?:[-_](?:model|checkpoint))?"
     r"|checkpoint[-_](?:final|best|last)"
 )
-_DATED = re.compile(r"[A-Z][a-z]{2}\d\d_|\d{4}-?\d\d-?\d\d")
+_START = re.compile(r"[A-Z][a-z]{2}\d\d_")
+_DATED = re.compile(rf"{_START.pattern}|\d{{4}}-?\d\d-?\d\d")
 _SKIPPED = {"wandb", "mlruns", "mlartifacts", "node_modules", "site-packages", "__pycache__"}
 _LOG_WORDS = {"log", "logs", "logging", "metrics", "history", "progress", "scalars"}
 _GENERIC_WORDS = _LOG_WORDS | {
@@ -69,10 +70,9 @@ def checkpoint_step(folder: str) -> int | None:
     return int(match[1]) if (match := _CHECKPOINT.fullmatch(folder)) else None
 
 
-def output_folder(log: Path) -> Path:
-    """The folder that a log with a generic name is named for."""
-    folder = log.parent
-    if is_event_file(log.name) and folder.parent.name == STARTS:
+def output_folder(folder: Path) -> Path:
+    """The folder itself, unless it is a part of an output folder or one start in it."""
+    if folder.parent.name == STARTS and _START.match(folder.name):
         folder = folder.parent
     while is_part(folder.name) and folder.parent.name:
         folder = folder.parent

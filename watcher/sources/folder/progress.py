@@ -64,13 +64,15 @@ class Progress:
     in_summary: bool = False  # no point has come since the closing summary
     eval_step: int | None = None  # the step of an eval whose row may still go on
     marks_eval_rewards: bool = False
+    will_close: bool = False  # its trainer is known to end with a closing summary
+    last_evals: list[int] = field(default_factory=list)  # the steps of the last two
 
     def start(self, arguments: dict[str, object]) -> None:
         """The trainer has started, with these arguments."""
         self.planned_steps = values.step(arguments.get("max_steps")) or None
         self.planned_epochs = values.finite(arguments.get("num_train_epochs"))
         self.closed_at = self.share_done = self.estimated_steps = self.eval_step = None
-        self.is_starting, self.in_summary = True, False
+        self.is_starting, self.in_summary, self.will_close = True, False, True
 
     def take_all(self, rows: Iterable[Row], points: Points, is_eval: bool = False) -> None:
         for step, numbers in rows:
@@ -95,8 +97,9 @@ class Progress:
         self._advance(step, logged, points)
         for meant, number in logged:
             points.add(meant.key, step, number)
-            if meant.is_of_answers and not meant.is_train:
-                self.marks_eval_rewards |= meant.key[1].startswith("reward")
+            if not meant.is_train:
+                self.marks_eval_rewards |= meant.is_of_answers and meant.key[1].startswith("reward")
+                self.last_evals = [*(at for at in self.last_evals if at < step), step][-2:]
 
     @property
     def last_planned_step(self) -> int | None:
@@ -112,9 +115,17 @@ class Progress:
             return False
         if self.closed_at is not None:
             return True
+        if self.will_close and self._is_eval_due(self.latest_step):
+            return False  # the last eval can take minutes, and decides the outcome
         if self.planned_steps is None:
             return self._is_all_done
         return self.latest_step >= self.planned_steps - self.counts_from_zero
+
+    def _is_eval_due(self, step: int) -> bool:
+        if not self.last_evals:
+            return False
+        before, last = [0, *self.last_evals][-2:]
+        return step - last >= max(1, last - before)
 
     @property
     def _is_all_done(self) -> bool:
@@ -149,6 +160,7 @@ class Progress:
         ):
             self.eval_step = None
             return logged
+        # By its key, so that it does not pass for a reward that the trainer itself marked.
         return [
             (meaning(meaning(meant.key[1], True).key) if meant.is_of_answers else meant, number)
             for meant, number in logged

@@ -44,7 +44,8 @@ def sniff(path: Path) -> Sniffed:
         return Sniffed(Format.DOCUMENT, True, _run_name(text))
     if is_array and suffix not in (".csv", ".tsv"):
         return Sniffed(Format.DOCUMENT, _is_log(_first_item(text)))
-    if suffix == ".json" and (len(objects) < 2 or json_lines.parse(lines[0]) is None):
+    is_one_object = len(objects) < 2 or json_lines.parse(lines[0]) is None
+    if (suffix == ".json" and is_one_object) or lines[0].strip() == "{":
         return Sniffed(Format.DOCUMENT, False, _run_name(text))
     # Too little to judge by, or no text at all: the name must do.
     is_presumed = ("\n" not in text or "\0" in text) and names.promises_log(path.name)

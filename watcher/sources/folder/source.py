@@ -1,6 +1,7 @@
 """The source for trainers' output folders and log files."""
 
 import os
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from watcher.model import Reading, RunInfo, SourceInfo
 from watcher.sources import values
 from watcher.sources.errors import BadReply, NotFound, Unreachable
 from watcher.sources.folder import documents, events, names
-from watcher.sources.folder.files import Format, shown
+from watcher.sources.folder.files import CHUNK, LARGEST_LOG, Format, LogFile, shown
 from watcher.sources.folder.layout import Layout, RunFiles, revision
 from watcher.sources.folder.reading import read_run
 from watcher.sources.protocol import Source
@@ -28,6 +29,7 @@ class FolderSource(Source):
     def __init__(self, root: Path | None, name: str | None = None) -> None:
         self._root = None if root is None else os.path.realpath(root.expanduser())
         self._layout = Layout(self._root)
+        self._copies: dict[str, tempfile.TemporaryDirectory[str]] = {}  # by the pipe's path
         if self._root is None:
             self.info = SourceInfo("files", name or "files", "a file")
         else:
@@ -65,6 +67,8 @@ class FolderSource(Source):
 
     def run_id_in(self, reference: str) -> str | None:
         try:
+            if self._root is None and Path(reference).is_fifo():
+                return self._copy_pipe(Path(reference).absolute())
             path = Path(reference).expanduser().resolve(strict=True)
         except (OSError, ValueError, RuntimeError):
             return None
@@ -80,7 +84,10 @@ class FolderSource(Source):
         """The checkpoint folders that are on disk, by step."""
         run = Path(run_id)
         if not run.is_dir():
-            run = names.output_folder(run) if names.is_generic(run.name) else run
+            if not names.is_generic(run.name):
+                return {}
+            run = run.parent
+        run = run if self._root else names.output_folder(run)
         found = {}
         for folder in (run / "checkpoints", run):
             with suppress(OSError):
@@ -88,6 +95,19 @@ class FolderSource(Source):
                     if (step := names.checkpoint_step(path.name)) is not None and path.is_dir():
                         found[step] = path
         return dict(sorted(found.items()))
+
+    def close(self) -> None:
+        while self._copies:
+            self._copies.popitem()[1].cleanup()
+
+    def _copy_pipe(self, pipe: Path) -> str:
+        """The path of a copy, since a pipe such as /dev/stdin can be read only once."""
+        if str(pipe) not in self._copies:
+            folder = self._copies[str(pipe)] = tempfile.TemporaryDirectory()
+            with pipe.open("rb") as stream, Path(folder.name, pipe.name).open("wb") as copy:
+                while copy.tell() <= LARGEST_LOG and (chunk := stream.read(CHUNK)):
+                    copy.write(chunk)
+        return str(Path(self._copies[str(pipe)].name, pipe.name))
 
     def _run(self, run_id: str) -> RunFiles:
         try:
@@ -118,6 +138,10 @@ def _has_id(run: RunFiles) -> bool:
     return run.id.isascii() or run.id.encode(errors="replace").decode() == run.id
 
 
+def _may_be_unfinished(log: LogFile) -> bool:
+    return log.format in (Format.CSV, Format.DOCUMENT) and log.is_fresh
+
+
 def _info(run: RunFiles) -> RunInfo:
     starts = [names.started_at(log.name) for log in run.logs if log.format is Format.EVENTS]
     updated_at = max(log.modified_ns for log in run.logs) / 1e9
@@ -126,5 +150,6 @@ def _info(run: RunFiles) -> RunInfo:
         name=one_line(run.name) or None,
         created_at=min((at for at in starts if _EARLIEST_START < at <= updated_at), default=None),
         updated_at=updated_at,
-        revision=revision(run.logs),
+        # A text's unfinished end counts only once the file has come to rest, which takes a read.
+        revision=revision(run.logs) + ("+" if any(map(_may_be_unfinished, run.logs)) else ""),
     )

@@ -2,6 +2,8 @@
 
 import csv
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -18,7 +20,8 @@ _MOST_TITLE_LINES = 30
 _RUN_COLUMNS = ("run", "run_id", "run_name", "run_uuid")
 _DECIMAL_COMMA = re.compile(r"[-+]?(?:0,\d+|[\d.]*\d,(?:\d{1,2}|\d{4,}))(?:[eE][-+]?\d+)?")
 _DECIMAL_POINT = re.compile(r"[-+]?(?:0\.\d+|[\d,]*\d\.(?:\d{1,2}|\d{4,}))(?:[eE][-+]?\d+)?")
-_PLAIN = str.maketrans({"−": "-", **dict.fromkeys(" \u00a0\u202f'’")})
+_PLAIN = str.maketrans({"−": "-", **dict.fromkeys(" '’")})
+_TOTALS = ("total", "totals", "grand_total", "sum", "average", "mean")
 
 
 def find_header(lines: list[str]) -> tuple[int, str, list[str]] | None:
@@ -62,12 +65,12 @@ def rows(
     table = _Table(file, position)
     taken, skipped = [], []
     for end, cells in records:
-        if row := table.row(cells):
+        if row := table.row(cells, position.line + end):
             taken.append(row)
         elif table.has_numbers(cells):
             skipped.append(position.line + end)
     lines.move(position, records[-1][0] if records else first)
-    return taken, skipped
+    return taken, sorted({*skipped, *table.lines_with_bad_numbers()})
 
 
 def _records(
@@ -123,11 +126,15 @@ class _Table:
             for name in ([shape.value] if shape.value else position.header)
             if meaning(name).role is not Role.IGNORED and name != self._run
         ]
+        self._read: Counter[str] = Counter()
+        self._unread: dict[str, list[int]] = {}  # by column, the lines with digits but no number
 
-    def row(self, cells: list[str]) -> Row | None:
-        """None if the line has no step, or more cells than the header."""
+    def row(self, cells: list[str], line: int) -> Row | None:
+        """None if the line has no step, has more cells than the header, or sums up the others."""
         header = self._position.header
         if len(cells) > len(header) and any(map(str.strip, cells[len(header) :])):
+            return None
+        if cells and folded(cells[0]) in _TOTALS and header[0] != self._columns.scalar:
             return None
         texts = dict(zip(header, cells, strict=False))
         for name in self._columns.steps:
@@ -139,9 +146,20 @@ class _Table:
             self._check_run(one_line(run))
         numbers: dict[Name, float] = {}
         for name in self._numeric:
-            if (cell := texts.get(name)) and (number := self._number(cell)) is not None:
+            if not (cell := texts.get(name)):
+                continue
+            if (number := self._number(cell)) is not None:
                 numbers[name] = number
+                self._read[name] += 1
+            elif any(map(str.isdigit, cell)):
+                self._unread.setdefault(name, []).append(line)
         return self._columns.row(step, numbers, texts, self._sole_scalar)
+
+    def lines_with_bad_numbers(self) -> Iterator[int]:
+        """In the columns that hold mostly numbers."""
+        for name, lines in self._unread.items():
+            if len(lines) <= self._read[name]:
+                yield from lines
 
     def has_numbers(self, cells: list[str]) -> bool:
         """Whether a line that is no row was meant as one, unlike a note or a line of totals."""
@@ -159,7 +177,7 @@ class _Table:
                 return float(cell)
             except ValueError:
                 pass
-        cell = cell.strip().translate(_PLAIN)
+        cell = unicodedata.normalize("NFKC", cell).strip().translate(_PLAIN)
         if mark is None:
             mark = "," if "," in cell and self._position.delimiter != "," else "."
         grouping = "." if mark == "," else ","
