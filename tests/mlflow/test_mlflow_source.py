@@ -144,6 +144,42 @@ def test_only_what_changed_is_fetched_even_after_a_restart(server, source):
     assert sweep(restarted, "{not a cursor").replaced.keys() == {"train", "eval"}
 
 
+def statuses(source):
+    return {info.name: info.status for info in source.list_runs()}
+
+
+def test_runs_that_ended_long_ago_are_sent_once_an_hour(server, source, monkeypatch):
+    old, live = server.start_run("old"), server.start_run("live")
+    old.finish()
+    for _ in range(3):
+        assert statuses(source) == {"old": "finished", "live": "running"}
+    assert (old.times_sent, live.times_sent) == (1, 3)
+    later = time.time() + 3601
+    monkeypatch.setattr(time, "time", lambda: later)
+    source.list_runs()
+    assert old.times_sent == 2
+
+
+def test_every_change_of_status_is_seen_at_the_next_sweep(server, source):
+    resumed, slow_clock, deleted = (server.start_run(n, params={}) for n in ("a", "b", "c"))
+    resumed.finish()
+    source.list_runs()
+    resumed.info["status"] = "RUNNING"
+    server.start_run("brief", params={}).finish(time.time())
+    assert statuses(source) == {"a": "running", "b": "running", "c": "running", "brief": "finished"}
+    slow_clock.finish(time.time() - 86_400)
+    assert statuses(source)["b"] == "finished"
+    deleted.info["lifecycle_stage"] = "deleted"
+    assert "c" not in statuses(source)
+
+
+def test_a_server_without_filters_is_listed_whole(server, source):
+    server.interfere = lambda _, asked: asked.get("filter") and (400, "no filters")
+    source.list_runs()
+    server.start_run("new")
+    assert statuses(source) == {"new": "running"}
+
+
 def test_bookkeeping_makes_no_points(server, source):
     run = server.start_run()
     run.log(400, loss=1, epoch=3, eval_loss=2, eval_runtime=1, eval_math_steps_per_second=9)

@@ -1,6 +1,7 @@
 """A stand-in for the four routes of MLflow's REST API that the source uses. Pages are short."""
 
 import json
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
@@ -21,6 +22,7 @@ class TrackedRun:
             "lifecycle_stage": "active",
         }
         self.params, self.points = params, []
+        self.times_sent = 0
 
     def log(self, step, **metrics):
         at = self.info["start_time"] + 1000 * (len(self.points) + 1)
@@ -32,7 +34,14 @@ class TrackedRun:
     def finish(self, at=1_700_000_900):
         self.info |= {"status": "FINISHED", "end_time": int(at * 1000)}
 
+    def meets(self, condition):
+        ended_after = re.fullmatch(r"attributes\.end_time > (\d+)", condition)
+        if ended_after:
+            return self.info.get("end_time", 0) > int(ended_after[1])
+        return self.info["status"] not in re.findall(r"attributes\.status != '(\w+)'", condition)
+
     def record(self):
+        self.times_sent += 1
         by_step = sorted(self.points, key=lambda point: point["step"])
         data = {
             "metrics": list({point["key"]: point for point in by_step}.values()),
@@ -68,6 +77,7 @@ class TrackingServer(ThreadingHTTPServer):
                 for run in self.runs.values()
                 if run.info["experiment_id"] in asked["experiment_ids"]
                 and run.info["lifecycle_stage"] == "active"
+                and run.meets(asked["filter"])
             ]
             return _page("runs", rows, asked)
         if not (run := self.runs.get(asked["run_id"])):

@@ -19,7 +19,7 @@ _TOKEN = "MLFLOW_TRACKING_TOKEN"
 _USERNAME, _PASSWORD = "MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD"
 LOGIN_FIX = f"Set {_TOKEN}, or {_USERNAME} and {_PASSWORD}, and restart the watcher."
 
-_ROWS_A_PAGE = 500  # a Trainer's run is about 9 KB
+_ROWS_A_PAGE = 200  # a Trainer's run is about 9 KB, and takes a server some 10 ms
 _POINTS_A_PAGE = 25_000
 _EXPERIMENTS_A_SEARCH = 100
 _MOST_PAGES = 1000
@@ -62,10 +62,11 @@ class Server:
     def experiments(self) -> list[dict[str, Any]]:
         return list(self._pages("POST", "experiments/search", "experiments", _ROWS_A_PAGE))
 
-    def runs(self, experiment_ids: list[str]) -> Iterator[dict[str, Any]]:
+    def runs(self, experiment_ids: list[str], condition: str) -> Iterator[dict[str, Any]]:
         for start in range(0, len(experiment_ids), _EXPERIMENTS_A_SEARCH):
             some = experiment_ids[start : start + _EXPERIMENTS_A_SEARCH]
-            yield from self._pages("POST", "runs/search", "runs", _ROWS_A_PAGE, experiment_ids=some)
+            asked = {"experiment_ids": some, "filter": condition}
+            yield from self._pages("POST", "runs/search", "runs", _ROWS_A_PAGE, **asked)
 
     def run(self, run_id: str) -> dict[str, Any]:
         reply = self._request("GET", "runs/get", "run", {"run_id": run_id})

@@ -5,9 +5,7 @@ import json
 import re
 import time
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
+from dataclasses import replace
 from typing import Self
 from urllib.parse import urlsplit
 
@@ -16,6 +14,7 @@ from watcher.config import Poll
 from watcher.model import Login, Phase, Reading, RunInfo, Series, SourceInfo
 from watcher.sources import values
 from watcher.sources.errors import BadReply, NotFound
+from watcher.sources.mlflow.listing import Listing
 from watcher.sources.mlflow.runs import RunRecord, params, run_record
 from watcher.sources.mlflow.server import LOGIN_FIX, Server
 from watcher.sources.protocol import Source
@@ -27,38 +26,19 @@ _RUN_PAGE = re.compile(rf"/experiments/[^/]+/runs/({_RUN_ID.pattern})(?:[/?]|$)"
 _CLOSING_GRACE = 10.0
 
 
-@dataclass(slots=True)
-class _Memory:
-    """What a source shares with its hurried copies. Losing it only costs requests."""
-
-    listed: dict[str, RunRecord] = field(default_factory=dict)
-    listed_at: float = 0.0
-    unclosed_since: dict[str, float] = field(default_factory=dict)
-
-
 class MlflowSource(Source):
     def __init__(
         self, url: str, poll: Poll, experiments: Sequence[str] = (), name: str | None = None
     ) -> None:
         """`experiments` are shell patterns for their names; with none, all are watched."""
         self._server = Server(url, poll)
-        self._patterns = tuple(experiments) or ("*",)
-        self._listing_lasts = poll.stale_after
-        self._memory = _Memory()
+        self._listing = Listing(tuple(experiments) or ("*",), fresh_for=poll.stale_after)
+        self._unclosed_since: dict[str, float] = {}
         source_id, title = f"mlflow:{self._server.url}", f"MLflow at {self._server.address}"
         self.info = SourceInfo(source_id, name or source_id, title, login_fix=LOGIN_FIX)
 
     def list_runs(self) -> list[RunInfo]:
-        listed: dict[str, RunRecord] = {}
-        try:
-            for run in self._server.runs(self._experiment_ids()):
-                with suppress(BadReply):  # one odd run costs the others nothing
-                    record = run_record(run, self._server.url)
-                    listed[record.info.id] = record
-        finally:
-            # Also after a failure, or reads would go on saying that nothing is new.
-            self._memory.listed, self._memory.listed_at = listed, time.monotonic()
-        return [self._info(record) for record in listed.values()]
+        return [self._info(record) for record in self._listing.sweep(self._server)]
 
     def describe(self, run_id: str) -> RunInfo:
         return self._info(self._fetch(run_id))
@@ -69,7 +49,7 @@ class MlflowSource(Source):
         MLflow's latest point is the one at the highest step, so a run that was resumed from an
         earlier checkpoint seems to stand still until it passes that step. `recheck` sees it move.
         """
-        record = (None if recheck else self._recently_listed(run.id)) or self._fetch(run.id)
+        record = (None if recheck else self._listing.fresh(run.id)) or self._fetch(run.id)
         known = set() if recheck else _marks_in(cursor)
         replaced: dict[str, dict[str, Series]] = {}
         marks, problem = [], None
@@ -113,24 +93,11 @@ class MlflowSource(Source):
     def close(self) -> None:
         self._server.close()
 
-    def _experiment_ids(self) -> list[str]:
-        return [
-            str(found["experiment_id"])
-            for found in self._server.experiments()
-            if "experiment_id" in found
-            and any(fnmatchcase(str(found.get("name")), pattern) for pattern in self._patterns)
-        ]
-
-    def _recently_listed(self, run_id: str) -> RunRecord | None:
-        is_recent = time.monotonic() - self._memory.listed_at <= self._listing_lasts
-        return self._memory.listed.get(run_id) if is_recent else None
-
     def _fetch(self, run_id: str) -> RunRecord:
         record = run_record(self._server.run(run_id), self._server.url)
         if record.is_deleted:
             raise NotFound(f"the run was deleted from {self.info.title}")
-        if run_id in (listed := self._memory.listed):
-            listed[run_id] = record  # or a read would then take the run back in time
+        self._listing.update(record)
         return record
 
     def _series(self, record: RunRecord, key: str) -> Series:
@@ -141,11 +108,11 @@ class MlflowSource(Source):
         info, now = record.info, time.time()
         if info.crashed and record.ended_at and now - record.ended_at < _CLOSING_GRACE:
             # The end is dated by the trainer's clock, which may be far ahead of ours.
-            since = self._memory.unclosed_since.setdefault(info.id, now)
+            since = self._unclosed_since.setdefault(info.id, now)
             if now - since < _CLOSING_GRACE:
                 return replace(info, status="running", phase=Phase.RUNNING, crashed=False)
         else:
-            self._memory.unclosed_since.pop(info.id, None)
+            self._unclosed_since.pop(info.id, None)
         return info
 
 
