@@ -50,7 +50,7 @@ def test_only_a_lasting_nan_is_a_reason_to_stop():
     ],
 )
 def test_a_collapse_is_announced_at_its_fifth_point(values):
-    assert replayed(train(values)) == [("reward_collapse", 10 * (len(values) - 8))]
+    assert replayed(train(values))[-1] == ("reward_collapse", 10 * (len(values) - 8))
 
 
 @pytest.mark.parametrize(
@@ -64,13 +64,13 @@ def test_a_collapse_is_announced_at_its_fifth_point(values):
     ],
 )
 def test_these_are_no_collapse(values):
-    assert kinds(train(values)) == []
+    assert "reward_collapse" not in kinds(train(values))
 
 
 def test_a_sparse_reward_is_no_collapse():
     rng = random.Random(0)
     for share in (0.2, 0.5, 0.7):
-        assert kinds(train([rng.random() < share for _ in range(300)])) == []
+        assert "reward_collapse" not in kinds(train([rng.random() < share for _ in range(300)]))
 
 
 def test_a_collapse_recovers():

@@ -4,13 +4,14 @@ A run's outcome and its alerts both rest on these definitions.
 """
 
 import math
-import re
-from statistics import median
+from itertools import pairwise
+from statistics import median, pstdev
 
 from watcher.analysis import shifts
-from watcher.analysis.metrics import TRAIN, components, find_train
+from watcher.analysis.metrics import TRAIN, eval_scalars, find_train
+from watcher.analysis.names import measure, quantity, words
 from watcher.analysis.shifts import FEWEST_POINTS, Shift
-from watcher.analysis.signals import Signal, logs_signal
+from watcher.analysis.signals import Signal, is_signal, logs_signal
 from watcher.model import History, Series
 
 _SIGNALS_OF_RL = (Signal.REWARD_STD, Signal.UNIFORM_GROUPS, Signal.LENGTH, Signal.KL)
@@ -20,6 +21,7 @@ _DEEP = 0.5  # of the earlier level's size
 
 _RUNAWAY = 2.0  # times the lowest level of the loss
 _RUNAWAY_PAST_START = 1.5  # suffices for a loss that is also higher than it began
+_RUNAWAY_BESIDE_OTHERS = 1.3  # suffices when another trouble shows as well
 _LEAST_RISE = 0.15  # of the opening loss, because a loss near zero doubles by chance
 _RUNAWAY_POINTS = 12
 _HEALING = 0.85  # of the excess that the loss had a little earlier
@@ -33,17 +35,16 @@ _POOLS = 40
 _ZERO_LOSS_POINTS = 10
 _FITTED = 0.02  # a loss that was this low has reached zero by rounding
 
-_DEAD_POINTS = 10
-_LEAST_PART = 0.03  # of the total
-_PENALTY = re.compile(
-    "penal|cost|violat|error|fail|invalid|toxic|halluc|repetit|overlong|truncat|refus", re.I
-)
+_FEWEST_TO_STOP = 4  # points, to know how often a series is logged
+_GAPS_MISSED = 4  # times the longest gap so far
+_LEAST_SILENCE = 20  # steps
 
 
 def diverged_at(history: History) -> int | None:
-    """The step from which training stands at NaN, collapsed or run away, and has not healed."""
+    """The step from which training stands at NaN, collapsed, run away or unlogged."""
     reward, loss = find_train(history, "reward"), find_train(history, "loss")
     steps = [non_finite_since(series) for series in (reward, loss) if series]
+    steps += [_stopped_at(history, series) for series in (reward, loss) if series]
     found: list[Shift | None] = []
     if reward:
         found += [collapse(reward.finite()), reward_fall(reward.finite())]
@@ -52,11 +53,6 @@ def diverged_at(history: History) -> int | None:
         found += [runaway(loss), vanished if vanished and vanished.before else None]
     steps += [shift.since for shift in found if shift]
     return min((step for step in steps if step is not None), default=None)
-
-
-def dead_component(history: History) -> tuple[str, int] | None:
-    """The name of a part of the reward that has died while the total holds, and since when."""
-    return next(((name, shift.since) for name, shift in dead_components(history).items()), None)
 
 
 def train_reward(history: History) -> Series | None:
@@ -108,7 +104,7 @@ def _floor_under(recent: list[float], lowest: float, level: float) -> shifts.Tes
     return lambda value: floor - near <= value <= floor + near
 
 
-def reward_fall(reward: Series) -> Shift | None:
+def reward_fall(reward: Series, patience: float = 1.0) -> Shift | None:
     """A reward that has fallen far from its best level and stays down."""
     values = reward.values
     if len(values) < 3 * FEWEST_POINTS:
@@ -124,17 +120,20 @@ def reward_fall(reward: Series) -> Shift | None:
     if not levels[-1] < best - far:
         return None
     points = size * shifts.stay(pools, lambda level: level < best - far)
-    if points < _FALL_SHARE * len(values) or not shifts.lasts(reward, points, _FALL_POINTS):
+    has_lasted = shifts.lasts(reward, points, patience * _FALL_POINTS)
+    if points < patience * _FALL_SHARE * len(values) or not has_lasted:
         return None
     now = sum(values[-points:]) / points
-    error = shifts.jitter(values) * math.sqrt(1 / points + 1 / (FEWEST_POINTS * size))
+    # A sparse reward is noisiest where it is highest, so the noise at the peak counts too.
+    noise = max(shifts.jitter(values), pstdev(values[starts[peak] :][: FEWEST_POINTS * size]))
+    error = noise * math.sqrt(1 / points + 1 / (FEWEST_POINTS * size))
     if best - now <= _FALL_ERRORS * error:
         return None
     falling = size * shifts.stay(pools[peak:], lambda level: level < best - far / 2)
     return Shift(reward.steps[-max(points, falling)], best, levels[-1])
 
 
-def runaway(loss: Series) -> Shift | None:
+def runaway(loss: Series, patience: float = 1.0) -> Shift | None:
     """A supervised loss that is far above its lowest level, and is not on its way back."""
     values = loss.values
     if len(values) < 2 * FEWEST_POINTS:
@@ -142,12 +141,14 @@ def runaway(loss: Series) -> Shift | None:
     # The loss of a run that diverges from the start is lowest in its very first points.
     opening, now = median(values[:3]), shifts.latest(values, 3)
     lowest = min(opening, *shifts.stretch_levels(values))
-    bound = min(_RUNAWAY * lowest, max(_RUNAWAY_PAST_START * lowest, opening))
-    bound = max(bound, lowest + _LEAST_RISE * opening)
+    factor = _RUNAWAY if patience else _RUNAWAY_BESIDE_OTHERS
+    bound = min(factor * lowest, max(_RUNAWAY_PAST_START * lowest, opening))
+    bound = max(bound, lowest + _LEAST_RISE * opening, _FITTED)
     if not opening or now <= bound:
         return None
     points = shifts.stay(values, lambda value: value > bound)
-    if not shifts.lasts(loss, points, max(_RUNAWAY_POINTS, shifts.stretch_width(values) // 2)):
+    enough = max(_RUNAWAY_POINTS, shifts.stretch_width(values) // 2)
+    if not shifts.lasts(loss, points, patience * enough):
         return None
     third = max(2, points // 3)
     earlier, later = median(values[-2 * third : -third]), shifts.latest(values, third)
@@ -157,10 +158,10 @@ def runaway(loss: Series) -> Shift | None:
     return Shift(loss.steps[-max(points, rising)], lowest, now)
 
 
-def zero_loss(loss: Series) -> Shift | None:
+def zero_loss(loss: Series, patience: float = 1.0) -> Shift | None:
     """A supervised loss that is exactly zero from the start, or has dropped there at once."""
     points = shifts.streak(loss.values, lambda value: value == 0)
-    if not shifts.lasts(loss, points, _ZERO_LOSS_POINTS):
+    if not shifts.lasts(loss, points, patience * _ZERO_LOSS_POINTS):
         return None
     if points == len(loss):
         return Shift(loss.steps[0], 0.0, 0.0)
@@ -168,53 +169,36 @@ def zero_loss(loss: Series) -> Shift | None:
     return Shift(loss.steps[-points], before, 0.0) if before > _FITTED else None
 
 
-def paying_components(history: History) -> dict[str, Series]:
-    """The finite points of each part of the train reward whose name is not that of a penalty."""
-    parts = components(history, TRAIN)
-    return {
-        name: series
-        for name in parts
-        if not _PENALTY.search(name) and (series := parts[name].finite())
-    }
-
-
-def dead_components(history: History) -> dict[str, Shift]:
-    """The parts of the reward that have died while the total holds, the largest first."""
-    dead = [
-        (name, shift)
-        for name, part in paying_components(history).items()
-        if (shift := _death(part)) and _total_outlives(history, shift)
-    ]
-    return dict(sorted(dead, key=lambda found: -found[1].before))
-
-
-def total_around(history: History, step: int) -> Shift | None:
-    """The level of the train reward before this step, and now."""
-    reward = train_reward(history)
-    if not reward or not (before := shifts.split(reward, step)[0]):
-        return None
-    return Shift(step, median(before), shifts.latest(reward.values, _DEAD_POINTS))
-
-
-def _death(part: Series) -> Shift | None:
-    values = part.values
-    if len(values) < 2 * FEWEST_POINTS or shifts.latest(values) > _NEAR_FLOOR * max(values):
-        return None
-    level = max(median(values[:3]), *shifts.stretch_levels(values))
-
-    def is_dead(value: float) -> bool:
-        return value <= _NEAR_FLOOR * level
-
-    points = shifts.stay(values, is_dead)
-    if level <= 0 or points == len(values) or not shifts.lasts(part, points, _DEAD_POINTS):
-        return None
-    if not shifts.is_out_of_character([*map(is_dead, values[:-points]), *[True] * points]):
-        return None
-    return Shift(part.steps[-points], level, shifts.latest(values, points))
-
-
-def _total_outlives(history: History, death: Shift) -> bool:
-    total = total_around(history, death.since)
-    if total is None or death.before < _LEAST_PART * abs(total.before):
+def has_stopped(series: Series, step: int) -> bool:
+    """Whether a series is long overdue at this step. A logger that refuses NaN leaves no more."""
+    silence = step - series.steps[-1] if len(series) >= _FEWEST_TO_STOP else 0
+    if silence < _LEAST_SILENCE or silence <= _GAPS_MISSED * (series.steps[-1] - series.steps[-2]):
         return False
-    return total.before - total.now <= _DEEP * abs(total.before)
+    return silence > _GAPS_MISSED * max(b - a for a, b in pairwise(series.steps))
+
+
+def has_successor(history: History, stopped: Series) -> bool:
+    """Whether another loss or reward began where this one ended, as a next phase's does."""
+    return any(
+        quantity(name).endswith(("loss", "reward"))
+        and len(series := scalars[name]) > 1
+        and series.steps[0] >= stopped.steps[-1]
+        for scalars in history.values()
+        for name in scalars
+    )
+
+
+def _stopped_at(history: History, series: Series) -> int | None:
+    """The step after a series' last, if training goes on and no later eval vouches for it."""
+    others = (history[TRAIN][name] for name in history[TRAIN] if _is_routine(name))
+    step = max((other.steps[-1] for other in others if other), default=0)
+    if not has_stopped(series, step) or has_successor(history, series):
+        return None
+    evals = (history[mode][name] for mode, name in eval_scalars(history) if measure(name))
+    is_vouched_for = any(one and one.steps[-1] > series.steps[-1] for one in evals)
+    return None if is_vouched_for else series.steps[-1] + 1
+
+
+def _is_routine(name: str) -> bool:
+    """Whether trainers log this at every step. Reading only these keeps a poll cheap."""
+    return not {"lr", "learning", "epoch"}.isdisjoint(words(name)) or is_signal(name)

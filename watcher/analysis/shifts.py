@@ -61,9 +61,9 @@ def stay(values: list[float], holds: Test) -> int:
     return length
 
 
-def lasts(series: Series, points: int, enough: int) -> bool:
+def lasts(series: Series, points: int, enough: float) -> bool:
     """Whether the latest `points` are `enough`. In a sparse log, half as many may be."""
-    if points < max(FEWEST_POINTS, enough // 2):
+    if points < max(FEWEST_POINTS, enough / 2):
         return False
     return points >= enough or series.steps[-1] - series.steps[-points] >= _LONG_IN_STEPS
 

@@ -74,6 +74,11 @@ def logs_signal(history: History, *signals: Signal) -> bool:
     return not _names(tuple(history.get(TRAIN, ()))).keys().isdisjoint(signals)
 
 
+@lru_cache(maxsize=4096)
+def is_signal(name: str) -> bool:
+    return any(re.fullmatch(one, _words(name)) for some in _PATTERNS.values() for one in some)
+
+
 @lru_cache(maxsize=256)
 def _names(logged: tuple[str, ...]) -> dict[Signal, str]:
     found: dict[Signal, str] = {}

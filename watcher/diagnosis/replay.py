@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from watcher.analysis.detectors import ALL, BETWEEN_EVALS, detect
+from watcher.analysis.detectors import BETWEEN_EVALS, detect
 from watcher.analysis.metrics import eval_scalars
 from watcher.config.settings import Rules
 from watcher.model import Cleared, Condition, Finding, History, Notice, Run, Series
@@ -24,8 +24,10 @@ def replay_run(run: Run, history: History, rules: Rules) -> list[ReplayedAlert]:
     alerts: list[ReplayedAlert] = []
     open_conditions: dict[str, Condition] = {}
     for step, seen, has_new_eval in _unfold(history):
-        detectors = ALL if has_new_eval else BETWEEN_EVALS
-        findings = detect(run.with_step(step), seen, open_conditions, rules, detectors)
+        now = run.with_step(step)
+        if not (has_new_eval or detect(now, seen, open_conditions, rules, BETWEEN_EVALS)):
+            continue
+        findings = detect(now, seen, open_conditions, rules)
         notices = (apply(finding, open_conditions) for finding in findings)
         alerts += (ReplayedAlert(step, notice) for notice in notices if notice)
     return alerts

@@ -7,10 +7,11 @@ from dataclasses import replace
 from itertools import pairwise, takewhile
 
 from watcher.analysis.curves.summary import Divergence, Summary, TaskGain, Verdict
-from watcher.analysis.divergence import dead_component, diverged_at
+from watcher.analysis.divergence import diverged_at
 from watcher.analysis.falls import SLIGHT, Scores
 from watcher.analysis.metrics import Metric, choose_metric, task_scores
 from watcher.analysis.noise import FEWEST_EVALS, is_clearly_above, levels, mean, measure_noise
+from watcher.analysis.reward_parts import dead_component
 from watcher.model import EvalOverrides, History, Point, Sensitivity, Series
 from watcher.text import number
 

@@ -3,12 +3,18 @@
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 
-from watcher.analysis.detectors.collapse import describe_outage, reward_collapse
-from watcher.analysis.detectors.decline import describe_decline, eval_decline
+from watcher.analysis.detectors.collapse import describe_zeros_with_errors, reward_collapse
+from watcher.analysis.detectors.component_collapse import component_collapse
+from watcher.analysis.detectors.decline import describe_decline, describe_outage, eval_decline
+from watcher.analysis.detectors.diverging import diverging
 from watcher.analysis.detectors.flat import eval_flat
 from watcher.analysis.detectors.inputs import Detector, DetectorInput
+from watcher.analysis.detectors.length_drift import length_drift
+from watcher.analysis.detectors.merging import merge
+from watcher.analysis.detectors.no_signal import no_signal
 from watcher.analysis.detectors.non_finite import describe_lasting_non_finite, non_finite
 from watcher.analysis.detectors.peak import eval_peak
+from watcher.analysis.detectors.stopped import series_stopped
 from watcher.analysis.detectors.thresholds import missing_scalars, thresholds
 from watcher.analysis.detectors.unjudged import no_eval_metric
 from watcher.config.settings import Rules
@@ -26,11 +32,20 @@ __all__ = [
 
 log = logging.getLogger(__name__)
 
-BETWEEN_EVALS: tuple[Detector, ...] = (non_finite, reward_collapse, thresholds)
+_OF_TRAINING: tuple[Detector, ...] = (
+    non_finite,
+    series_stopped,
+    reward_collapse,
+    no_signal,
+    diverging,
+    component_collapse,
+    length_drift,
+)
+BETWEEN_EVALS: tuple[Detector, ...] = (*_OF_TRAINING, thresholds)
 """The only detectors whose answer can change without a new eval."""
 ALL: tuple[Detector, ...] = (*BETWEEN_EVALS, no_eval_metric, eval_flat, eval_peak, eval_decline)
 
-_QUOTING_LOGS = {Kind.NO_SIGNAL, Kind.REWARD_COLLAPSE, Kind.COMPONENT_COLLAPSE}
+_QUOTING_LOGS = {Kind.NO_SIGNAL, Kind.REWARD_COLLAPSE, Kind.COMPONENT_COLLAPSE, Kind.DIVERGING}
 
 
 def detect(
@@ -38,17 +53,25 @@ def detect(
     history: History,
     open_conditions: Mapping[str, Condition],
     rules: Rules,
-    detectors: Iterable[Detector] = ALL,
+    detectors: Sequence[Detector] = ALL,
     logs: Sequence[LogEntry] | None = None,
 ) -> list[Finding]:
     """What has begun and what has ended, given the conditions that are open."""
     inputs = DetectorInput(run, history, open_conditions, rules, logs or ())
+    findings = _look(inputs, detectors)
+    if not findings:
+        return []
+    of_training = [detector for detector in detectors if detector in _OF_TRAINING]
+    return merge(inputs, findings, lambda other: _look(other, of_training))
+
+
+def _look(inputs: DetectorInput, detectors: Sequence[Detector]) -> list[Finding]:
     findings: list[Finding] = []
     for detector in detectors:
         try:
             findings += list(detector(inputs))  # all of a detector's findings, or none
         except Exception:
-            log.exception("The %s detector failed on %s", detector.__name__, run.label)
+            log.exception("The %s detector failed on %s", detector.__name__, inputs.run.label)
     return findings
 
 
@@ -59,7 +82,8 @@ def wants_logs(findings: Iterable[Finding]) -> bool:
 
 def suspected_outage(run: Run, history: History, rules: Rules) -> str | None:
     """The evidence that a collapse is the judge's or the environment's, and not the model's."""
-    return describe_outage(DetectorInput(run, history, {}, rules))
+    inputs = DetectorInput(run, history, {}, rules)
+    return describe_zeros_with_errors(inputs) or describe_outage(inputs)
 
 
 def reason_to_stop(run: Run, history: History, rules: Rules) -> str | None:

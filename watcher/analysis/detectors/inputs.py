@@ -1,15 +1,20 @@
 """What every detector is shown, and the sentences of evidence that they share."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from watcher.analysis.curves import Summary, summarize_curve
+from watcher.analysis.divergence import supervised_loss, train_reward
+from watcher.analysis.logs import decisive_line, is_error
 from watcher.analysis.metrics import Metric, choose_metric
 from watcher.config.settings import Rules
-from watcher.model import Condition, EvalOverrides, Finding, History, LogEntry, Run, Series
+from watcher.model import RUN, Condition, EvalOverrides, Finding, History, LogEntry, Run, Series
+from watcher.model.runs import Ability
 from watcher.text import plural
 from watcher.times import duration
+
+_RECENT_LOGS = 20
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,7 @@ class DetectorInput:
     open_conditions: Mapping[str, Condition]
     rules: Rules
     logs: Sequence[LogEntry] = ()
+    patience: float = 1.0  # the share of its usual wait that a trouble must have lasted
 
     @cached_property
     def overrides(self) -> EvalOverrides:
@@ -40,6 +46,31 @@ class DetectorInput:
     def summary(self) -> Summary:
         return summarize_curve(self.metric, self.curve, self.overrides.baseline)
 
+    @cached_property
+    def reward(self) -> Series | None:
+        return train_reward(self.history)
+
+    @cached_property
+    def loss(self) -> Series | None:
+        return supervised_loss(self.history)
+
+    @property
+    def logs_command(self) -> str:
+        return f"watcher {'logs' if self.run.can(Ability.LOGS) else 'report'} {RUN}"
+
+    def rollouts_command(self, *, audit: bool = False) -> str:
+        if not self.run.can(Ability.ROLLOUTS):
+            return f"watcher report {RUN}"
+        return f"watcher rollouts {RUN} --mode train{' --audit' if audit else ''}"
+
+    def until(self, step: int) -> "DetectorInput":
+        """What a poll at this step would have been shown."""
+        history = {
+            mode: {name: scalars[name].until(step) for name in scalars}
+            for mode, scalars in self.history.items()
+        }
+        return replace(self, history=history)
+
     def describe_progress(self) -> str | None:
         """Such as "Now at step 240/399: 159 steps left, about 2 h 40 min."."""
         run = self.run
@@ -51,10 +82,10 @@ class DetectorInput:
 
     def describe_errors_after(self, step: int) -> str | None:
         """A failing judge scores zero, which looks just like a model gone wrong."""
-        marks = self.run.error_marks
-        if not marks:
-            return None
+        marks = self.run.error_marks or ((0, self.run.error_count),)
         before = next((count for at, count in reversed(marks) if at <= step), marks[0][1])
+        if step < 0:
+            before = 0  # a run starts without errors, also one that was first seen later
         now = max(marks[-1][1], self.run.error_count)
         if now <= before:
             return None
@@ -62,6 +93,16 @@ class DetectorInput:
             f"Environment errors rose {before:,} → {now:,} meanwhile, "
             "so a failing judge may be the cause, and not the model."
         )
+
+    def describe_failures_after(self, step: int) -> str | None:
+        """The errors since this step and the log's word on them, if either points to the judge."""
+        errors = self.describe_errors_after(step)
+        # Without a rising count, only a log that is still erring at its end is evidence.
+        recent = self.logs if errors else [e for e in self.logs[-_RECENT_LOGS:] if is_error(e)]
+        quoted = decisive_line(recent)
+        if quoted and not errors:
+            errors = "The logs show errors, so the judge or the environment may be the cause."
+        return " ".join(non_empty_lines(errors, quoted)) or None
 
 
 Detector = Callable[[DetectorInput], Iterable[Finding]]

@@ -88,5 +88,5 @@ def _notice(inputs: DetectorInput, broken: dict[str, Series], since: int) -> Not
             describe_best(inputs.summary),
             inputs.describe_progress(),
         ),
-        f"watcher logs {RUN}",
+        inputs.logs_command,
     )

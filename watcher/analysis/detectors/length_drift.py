@@ -1,0 +1,66 @@
+"""length_drift: answers become far longer or shorter, and the score does not gain by it."""
+
+from collections.abc import Iterator
+
+from watcher.analysis.detectors.inputs import DetectorInput
+from watcher.analysis.detectors.troubles import POINTS_TO_HEAL, Trouble, is_undone, recovered
+from watcher.analysis.length import drift, has_gained, is_beyond, score_around
+from watcher.analysis.shifts import Shift, latest
+from watcher.analysis.signals import Signal, find_signal
+from watcher.model import Cleared, Finding, Kind, Series
+from watcher.text import number
+
+_NAME = Kind.LENGTH_DRIFT.value
+_BACK = 1.3  # times the usual length
+_TRAIN_POINTS, _EVALS = 10, 1  # that make a score's level
+_OFTEN_CUT = 0.1
+
+
+def length_drift(inputs: DetectorInput) -> Iterator[Finding]:
+    if not (length := find_signal(inputs.history, Signal.LENGTH)):
+        return
+    if announced := inputs.open_conditions.get(_NAME):
+        now = latest(length.values, POINTS_TO_HEAL)
+        if is_undone(announced, length):
+            yield Cleared(_NAME)
+        elif announced.value and not is_beyond(now, announced.value, _BACK):
+            had = "Answers had become far longer or shorter, and no longer are."
+            yield recovered(inputs, _NAME, "LENGTH BACK", f"answers are {number(now)} long", had)
+    elif (shift := drift(length, inputs.patience)) and (score := _idle_score(inputs, shift.since)):
+        yield _drifted(inputs, shift, score).firing(inputs, _NAME)
+
+
+def _idle_score(inputs: DetectorInput, since: int) -> str | None:
+    """How the score has moved since this step. None if any score gained, or none can tell."""
+    scores = [("train reward", inputs.reward, 1, _TRAIN_POINTS)]
+    if inputs.metric:
+        scores.append((inputs.metric.label, inputs.curve, inputs.metric.sign, _EVALS))
+    moves = []
+    for label, score, sign, width in scores:
+        if score and (move := score_around(score, since, width)):
+            if has_gained(Series(score.steps, [sign * v for v in score.values]), since, width):
+                return None
+            moves.append(f"{label} went {number(move.before)} → {number(move.now)}")
+    return " and ".join(moves) or None
+
+
+def _drifted(inputs: DetectorInput, shift: Shift, score: str) -> Trouble:
+    change = f"{number(shift.before)} → {number(shift.now)}"
+    evidence = f"Answer length has gone {change} since step {shift.since}, while {score}."
+    cut = find_signal(inputs.history, Signal.TRUNCATION)
+    if cut and _OFTEN_CUT <= (share := latest(cut.values)) <= 1:
+        evidence += f" {share:.0%} of the answers are cut off."
+    if shift.now > shift.before:
+        way, cause = "longer", "the model repeats itself or no longer ends its answers"
+    else:
+        way, cause = "shorter", "the model skips its reasoning, or has found a short way to be paid"
+    return Trouble(
+        Kind.LENGTH_DRIFT,
+        "LENGTH DRIFT",
+        f"answers far {way} ({change}), and no better",
+        shift.since,
+        evidence,
+        f"Likely cause: {cause}.",
+        inputs.rollouts_command(),
+        bound=shift.before,
+    )
