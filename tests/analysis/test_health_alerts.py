@@ -4,7 +4,7 @@ from math import inf, nan
 import pytest
 from curve_kit import OVERFIT, evals, kinds, line, noisy, poll, replayed, run_of, series, train
 
-from watcher.analysis.detectors import detect, reason_to_stop
+from watcher.analysis.detectors import detect, missing_scalars, reason_to_stop
 from watcher.analysis.detectors.decline import eval_decline
 from watcher.config import Rules, Threshold
 from watcher.model import Cleared
@@ -99,11 +99,51 @@ def test_a_failing_judge_is_mentioned_when_errors_rose_with_the_collapse(marks, 
         ({"below": 0}, [1, -1, 1, -1, 1, 1, 1], [("threshold", 10), ("recovered", 60)]),
         ({"above": 1}, [2, nan, nan, nan, nan], [("threshold", 0)]),
         ({"above": 1, "mode": "eval"}, [2, 2], []),
+        ({"above": 1, "runs": ["lr*"]}, [2], [("threshold", 0)]),
+        ({"above": 1, "runs": ["gsm-*"]}, [2], []),
+        (
+            {"changed_by": 0.5, "within": 2},
+            [4, 3, 2, *[2] * 6, 3],
+            [("threshold", 20), ("threshold", 90)],
+        ),
+        ({"changed_by": 0.5, "within": 2}, [4, 3.5, 3, 2.5, 2], []),
+        ({"rose_by": 0.5, "within": 5}, [4, 1, 1, 2], [("threshold", 30)]),
+        ({"fell_by": 0.5, "within": 5}, [0, -2, nan, -1, -3], [("threshold", 40)]),
     ],
 )
 def test_thresholds(rule, values, alerts):
     rules = Rules(thresholds=[Threshold(scalar="kl", **rule)])
     assert replayed(train(values, "train/kl"), rules) == alerts
+
+
+def test_a_rule_about_a_change_names_both_values_and_keeps_its_severity():
+    rule = Threshold(scalar="kl", rose_by=1, within=3, severity="critical")
+    notice = poll(train([0.1, 0.15, 0.25], "kl"), rules=Rules(thresholds=[rule]))["threshold"]
+    assert (notice.title, notice.severity) == (
+        "THRESHOLD lr1e-4: train kl went 0.1 → 0.25",
+        "critical",
+    )
+    assert "rose by 100% within 3 points" in notice.lines[0]
+
+
+@pytest.mark.parametrize(
+    ("rule", "advice"),
+    [
+        ({"fell_by": 0.5}, "set within"),
+        ({"above": 1, "within": 3}, "within goes with"),
+        ({"above": 1, "rose_by": 1, "within": 3}, "set either"),
+        ({"changed_by": -0.5, "within": 3}, "greater than 0"),
+    ],
+)
+def test_a_rule_that_makes_no_sense_is_refused(rule, advice):
+    with pytest.raises(ValueError, match=advice):
+        Threshold(scalar="kl", **rule)
+
+
+def test_a_rule_on_a_scalar_that_no_run_has_is_found():
+    known, typo = Threshold(scalar="KL", above=1), Threshold(scalar="lk", above=1)
+    logged = [("train", "train/kl"), ("eval", "lk")]
+    assert missing_scalars(Rules(thresholds=[known, typo]), logged) == [typo]
 
 
 def test_thresholds_are_independent_and_a_removed_one_closes_quietly():
