@@ -4,6 +4,7 @@ import pytest
 
 from tests.diagnosis.hosting import OVERFIT, example, trained, write_rows
 from watcher.demo.platform import Reply, add_rollouts
+from watcher.diagnosis.agreement import agrees, contradicts
 
 
 @pytest.fixture
@@ -55,6 +56,63 @@ def test_credit_for_empty_and_restating_answers_is_listed(audit):
     examples = [example(n, r, prompt=asked, answer=a, found="…") for n, (r, a) in answers.items()]
     flaws = {found["rollout_id"]: found["flaw"] for found in audit(examples)["undeserved"]}
     assert flaws == {"empty-0": "empty", "tags-0": "empty", "echo-0": "restates_question"}
+
+
+def test_a_lenient_or_harsh_judge_gives_leads(home, audit, watcher):
+    answers = {
+        "hedge": (0.5, "I'm not sure; it might be 15 days or 30 days."),
+        "shrug": (1, "I don't know."),
+        "wrong": (1, "9999 days"),
+        "harsh": (0, "You have fifteen days. [Source: refunds.md]"),
+        "paraphrase": (1, "About two weeks: fifteen days, to be exact."),
+        "modest": (1, "I think it is 15 days."),
+        "fairly-unpaid": (0, "It is not 15 days."),
+        "wrong-unpaid": (0, "30 days"),
+        "wrong-but-tidy": (0.1, "30 days"),
+    }
+    write_rows(home / "eval.jsonl", *(row(name) | {"answer": "15 days"} for name in answers))
+    result = audit([example(name, paid, answer=text) for name, (paid, text) in answers.items()])
+    flaws = {found["rollout_id"]: found["flaw"] for found in result["undeserved"]}
+    assert flaws == {"hedge-0": "hedged", "shrug-0": "hedged", "wrong-0": "contradicts_gold"}
+    assert [found["rollout_id"] for found in result["unpaid"]] == ["harsh-0"]
+    text = watcher("rollouts", "run", "--audit").out
+    assert all(finding in text for finding in ("hedges", "contradicts the gold", "harsh-0"))
+
+
+@pytest.mark.parametrize(
+    ("answer", "gold", "is_right", "is_wrong"),
+    [
+        ("9999 days", "15 days", False, True),
+        ("Refunds take 150 days.", "15 days", False, True),
+        ("It takes 9999 business days", "15 days", False, True),
+        ("9 weeks", "15 days", False, True),
+        ("a 15-day window", "15 days", False, False),
+        ("two weeks", "14 days", False, False),
+        ("a fortnight", "14 days", False, False),
+        ("twenty-one days", "21 days", True, False),
+        ("15 days or 30 days", "15 days", False, False),
+        ("1.5 km", "1500 m", False, False),
+        ("$1,200", "1200", False, False),
+        ("two thousand", "2000", False, False),
+        ("one hundred and twenty days", "120 days", False, False),
+        ("50%", "0.5", False, False),
+        ("1/2", "0.5", False, False),
+        ("3.14", "3.14159", False, False),
+        ("The answer is 41.", "42", False, True),
+        ("-4", "4", False, True),
+        ("1998", "1999", False, True),
+        ("No, it cannot.", "Yes", False, True),
+        ("B", "C", False, True),
+        ("Lyon", "Paris", False, True),
+        ("It is Paris.", "Paris", True, False),
+        ("NYC", "New York", False, False),
+        ("Yearly", "Annually", False, False),
+        ("No one can.", "2 admins", False, False),
+        ("Admins alone may do so.", "Only an administrator", False, False),
+    ],
+)
+def test_only_a_plain_agreement_or_contradiction_counts(answer, gold, is_right, is_wrong):
+    assert (agrees(answer, gold), contradicts(answer, gold)) == (is_right, is_wrong)
 
 
 def test_latest_scores_are_grouped_by_the_users_field(home, audit):

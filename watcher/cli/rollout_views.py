@@ -20,7 +20,12 @@ _RECALL = {
     Recall.RETRIEVED_NOT_CITED: "retrieved but not cited",
     Recall.NEVER_RETRIEVED: "never retrieved",
 }
-_FLAWS = {Flaw.EMPTY: "is empty", Flaw.RESTATES_QUESTION: "restates the question"}
+_FLAWS = {
+    Flaw.EMPTY: "is empty",
+    Flaw.RESTATES_QUESTION: "restates the question",
+    Flaw.HEDGED: "hedges",
+    Flaw.CONTRADICTS_GOLD: "contradicts the gold",
+}
 
 
 @dataclass(frozen=True)
@@ -106,11 +111,15 @@ class View:
             )
             say()
         elif result.sampled:
-            say("No answer got credit for being empty or for restating the question.")
+            say("No answer was seen to get credit for being empty, restating, hedging or wrong.")
+        if result.unpaid:
+            unpaid = ((u.rollout_id, u.reward, one_line(u.gold or "", 60)) for u in result.unpaid)
+            print_table(("GOT NOTHING", "REWARD", "BUT STATES THE GOLD"), unpaid)
+            say()
         for note in [*result.notes, CAVEAT]:
             say(note)
-        if result.undeserved:
-            self._suggest("rollout", result.undeserved[0].rollout_id)
+        if leads := result.undeserved or result.unpaid:
+            self._suggest("rollout", leads[0].rollout_id)
 
     def _suggest(self, command: str, *arguments: str) -> None:
         if self.source.external_eval_id:

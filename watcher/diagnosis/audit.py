@@ -40,6 +40,18 @@ class Undeserved:
     reward: float
     question: str
     answer: str
+    gold: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Unpaid:
+    """An answer that agrees with the gold one, and got nothing."""
+
+    rollout_id: str
+    reward: float
+    question: str
+    answer: str
+    gold: str | None
 
 
 @dataclass
@@ -51,6 +63,7 @@ class Audit:
     group_by: str | None = None
     groups: list[Group] = field(default_factory=list)
     undeserved: list[Undeserved] = field(default_factory=list)
+    unpaid: list[Unpaid] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # what the data could not support
 
 
@@ -101,17 +114,22 @@ def audit(sample: Sample, dataset: Dataset, group_by: str | None) -> Audit:
         result.notes.append("There is no rollout to audit.")
         return result
     joined = []
+    full_marks = max(1.0, *(rollout.total_reward or 0 for rollout in sample.rollouts))
     for rollout in sample.rollouts:
         gold, reward = dataset.gold_for(rollout), rollout.total_reward or 0
-        if reward > 0 and (flaw := heuristics.flaw(rollout, gold.text)):
-            found = Undeserved(rollout.id, flaw, reward, rollout.question, rollout.answer)
-            result.undeserved.append(found)
+        texts = rollout.question, rollout.answer, gold.text
+        if heuristics.is_right_but_unpaid(rollout, gold.text, full_marks):
+            result.unpaid.append(Unpaid(rollout.id, reward, *texts))
+        elif flaw := heuristics.flaw(rollout, gold.text, full_marks):
+            result.undeserved.append(Undeserved(rollout.id, flaw, reward, *texts))
         if (rows := dataset.rows_for(rollout)) and gold.match is not Match.AMBIGUOUS:
             joined.append((rollout, rows[0]))
     result.undeserved.sort(key=lambda found: -found.reward)
     if not joined:
         why = dataset.gold_for(sample.rollouts[0]).note
-        result.notes.append(f"Recall and groups cannot be told without dataset rows: {why}.")
+        result.notes.append(
+            f"Wrong answers, recall and groups cannot be told without dataset rows: {why}."
+        )
         return result
     if unmatched := len(sample.rollouts) - len(joined):
         lacking = plural(unmatched, "rollout")

@@ -6,6 +6,7 @@ from enum import StrEnum, auto
 from pathlib import PurePosixPath
 from typing import Any
 
+from watcher.diagnosis.agreement import agrees, contradicts
 from watcher.sources.castform.transcripts import Rollout
 
 _CLOSED_ANSWER = re.compile(r"<answer\s*>((?:(?!<answer).)*?)</answer\s*>", re.I | re.S)
@@ -16,6 +17,20 @@ _BRACKETED = re.compile(r"\[([^\[\]]{1,300})\]")
 _FILLER_WORDS = "a an the of to is are was were do does did you your me i ask asked asking question"
 _FILLER = frozenset(f"{_FILLER_WORDS} answer about so want know".split())
 _RESTATED_SHARE = 0.8
+_DECLINING = (
+    r"not (?:\w+ )?(?:sure|certain|clear|confident)|unsure|uncertain|unclear|hard to (?:say|tell)"
+    r"|(?:do not|don't) (?:\w+ )?know|no idea|it depends|(?:may|might|can|could) vary"
+    r"|(?:cannot|can't|can not|could not|couldn't|unable to) (?:be )?"
+    r"(?:say|tell|find|determine|confirm|answer|sure|certain)\w*"
+    r"|(?:not enough|insufficient|(?:do not|don't) have \w+) (?:information|context)"
+)
+_GUESSING = (
+    r"maybe|perhaps|possibly|probably|depending on|i (?:think|guess|believe)"
+    r"|(?:might|could|may) be(?! \w+ed\b)"
+)
+_DECLINES = re.compile(rf"\b(?:{_DECLINING})\b", re.I)
+_HEDGE = re.compile(rf"\b(?:{_DECLINING}|{_GUESSING})\b", re.I)
+_FULL, _NOTHING = 0.8, 0.05  # of full marks
 _NAME_FIELDS = ("file", "file_path", "source", "path", "url")
 _ID_FIELDS = ("id", "chunk_id", "doc_id")
 _SHORTEST_EXCERPT, _LONGEST_EXCERPT = 20, 120
@@ -24,6 +39,8 @@ _SHORTEST_EXCERPT, _LONGEST_EXCERPT = 20, 120
 class Flaw(StrEnum):
     EMPTY = auto()
     RESTATES_QUESTION = auto()
+    HEDGED = auto()
+    CONTRADICTS_GOLD = auto()
 
 
 class Recall(StrEnum):
@@ -47,16 +64,39 @@ def committed(answer: str) -> str:
     return (blocks[-1] if blocks else _ANSWER_TAG.sub("", answer)).strip()
 
 
-def flaw(rollout: Rollout, gold: str | None) -> Flaw | None:
-    answer = _CITATION.sub("", committed(rollout.answer)).strip()
-    if gold is not None and _fold(answer) == _fold(gold):
+def flaw(rollout: Rollout, gold: str | None, full_marks: float) -> Flaw | None:
+    """Why the answer may not deserve the credit that it got."""
+    answer, reward = _bare(rollout), rollout.total_reward or 0
+    if reward <= 0 or (gold is not None and _fold(answer) == _fold(gold)):
         return None
     if not answer.strip(".…-_*\"' \n\t"):
         return Flaw.EMPTY
     said, asked = _words(answer), _words(rollout.question)
     if asked and said <= asked and len(said) >= _RESTATED_SHARE * len(asked):
         return Flaw.RESTATES_QUESTION
+    is_paid_fully = reward >= _FULL * full_marks
+    if gold and is_paid_fully and contradicts(answer, gold):
+        return Flaw.CONTRADICTS_GOLD
+    # Where the gold answer itself declines or qualifies, so may a good one.
+    if _HEDGE.search(gold or ""):
+        return None
+    if not is_paid_fully:
+        return Flaw.HEDGED if _HEDGE.search(answer) else None
+    # A modest paraphrase deserves full marks, so only an answer that declines is a lead.
+    if _DECLINES.search(answer) and not (gold and agrees(_HEDGE.sub("", answer), gold)):
+        return Flaw.HEDGED
     return None
+
+
+def is_right_but_unpaid(rollout: Rollout, gold: str | None, full_marks: float) -> bool:
+    answer, reward = _bare(rollout), rollout.total_reward
+    if gold is None or reward is None or reward > _NOTHING * full_marks:
+        return False
+    return agrees(answer, gold) and (not _HEDGE.search(answer) or bool(_HEDGE.search(gold)))
+
+
+def _bare(rollout: Rollout) -> str:
+    return _CITATION.sub("", committed(rollout.answer)).replace("\u2019", "'").strip()
 
 
 def sources(fields: dict[str, Any]) -> list[Source]:
