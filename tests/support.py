@@ -82,10 +82,10 @@ class _WebhookHandler(BaseHTTPRequestHandler):
 
 
 class Mailbox:
-    def __init__(self, **options):
+    def __init__(self, port=0, **options):
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
-            self.port = probe.getsockname()[1]
+            self.port = port or probe.getsockname()[1]
         self.received = []
         self.url = f"mailto://127.0.0.1:{self.port}?from=watcher@example.test&to=me@example.test"
         self._controller = Controller(self, "127.0.0.1", self.port, ready_timeout=30, **options)

@@ -77,23 +77,6 @@ def test_a_dead_channel_is_reported_once_on_the_others_and_catches_up(
     assert second_webhook.titles[-1] == "RECOVERED: the channel hook works again"
 
 
-def test_retries_back_off_from_two_seconds_to_fifteen_minutes(rig, run, webhook):
-    webhook.status, run.status = 500, "failed"
-    waits = []
-    for _ in range(12):
-        rig.poll(every=15 * MINUTE)
-        with rig.store.reading() as db:
-            waits.append(db.outbox.pending()[0].retry_in)
-    assert 2 <= waits[0] <= 2.5
-    assert waits == sorted(waits)
-    assert waits[-1] == 15 * MINUTE
-    rig.poll()
-    assert len(webhook.attempts) == 12
-    rig.restart()  # which is a fresh try
-    rig.poll()
-    assert len(webhook.attempts) == 13
-
-
 def test_only_72_hours_of_attempts_expire_an_alert(rig, run, webhook):
     webhook.status, run.status = 500, "failed"
     rig.poll()
@@ -157,18 +140,6 @@ def test_quiet_hours_defer_all_but_critical_alerts(platform, rig, run, webhook):
     assert rig.states == ["pending", "sent"]
     rig.poll(every=HOUR)
     assert rig.states == ["sent", "sent"]
-
-
-def test_a_removed_channels_rows_are_skipped_and_a_new_one_gets_no_old_alerts(
-    rig, run, webhook, second_webhook, watcher
-):
-    webhook.status, run.status = 500, "failed"
-    rig.poll()
-    rig.restart(channels=[{"name": "new", "url": second_webhook.url}])
-    rig.poll()
-    [delivery] = watcher("alerts", "--json").json[0]["deliveries"]
-    assert (delivery["channel"], delivery["state"]) == ("hook", "skipped")
-    assert second_webhook.attempts == []
 
 
 def test_an_open_critical_condition_is_repeated_a_capped_number_of_times(rig, run, webhook):

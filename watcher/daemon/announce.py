@@ -6,6 +6,7 @@ from dataclasses import replace
 from watcher.config import ChannelSettings, recipients
 from watcher.model import (
     RUN,
+    Alert,
     Cleared,
     DeliveryState,
     Finding,
@@ -46,11 +47,15 @@ class Announcer:
         first = f"First reported {duration(self._now - alert.at)} ago, as #{alert.id}. Back then:"
         title = f"STILL OPEN: {alert.notice.title}"
         notice = replace(alert.notice, title=title, lines=(first, *alert.notice.lines))
-        takers = self._takers(notice.kind, alert.severity, run)
-        channels = [name for name in takers if name not in waiting]
+        channels = [name for name in self.takers_of(alert) if name not in waiting]
         if channels:
             self._raise(notice, alert.severity, run, channels, follows=alert.id)
             self._db.conditions.note_repeat(condition, self._now)
+
+    def takers_of(self, alert: Alert) -> list[str]:
+        """The channels that would take it now. A recovery goes by the kind of its alert."""
+        kind = (self._db.alerts.get(alert.follows) if alert.follows else alert).notice.kind
+        return self._takers(kind, alert.severity, alert.run_name or alert.run_id)
 
     def _apply(
         self,
@@ -63,7 +68,8 @@ class Announcer:
             match finding:
                 case Firing(notice, condition) if not (condition and condition.name in opened):
                     severity = notice.severity or notice.kind.severity
-                    channels = self._takers(notice.kind, severity, run)
+                    run_name = (run.name or run.id) if run else None
+                    channels = self._takers(notice.kind, severity, run_name)
                     if only_on is not None:
                         channels = [name for name in channels if name in only_on]
                     alert_id = self._raise(notice, severity, run, channels)
@@ -95,11 +101,15 @@ class Announcer:
         alert = db.alerts.get(condition.alert_id)
         earlier = f"This ends #{alert.id}, {duration(self._now - alert.at)} earlier: "
         lines = (*cleared.notice.lines, earlier + alert.notice.title)
-        channels = sorted({delivery.channel for delivery in thread})
+        current = {channel.name for channel in self._channels}
+        queued = {delivery.channel for delivery in thread}
+        told = {d.channel for d in thread if d.attempts or cleared.still_news}
+        if told - current:  # renamed or removed since, so it goes where the alert would go now
+            told.update(self.takers_of(alert))
+        channels = sorted((queued | told) & current)
         recovery_id = self._raise(
             replace(cleared.notice, lines=lines), alert.severity, run, channels, follows=alert.id
         )
-        told = {d.channel for d in thread if d.attempts or cleared.still_news}
         db.outbox.save(
             *(
                 replace(d, state=DeliveryState.SKIPPED, last_error="its alert was never sent")
@@ -108,9 +118,8 @@ class Announcer:
             )
         )
 
-    def _takers(self, kind: Kind, severity: Severity, run: Run | None) -> list[str]:
-        name = (run.name or run.id) if run else None
-        return [channel.name for channel in recipients(self._channels, kind, name, severity)]
+    def _takers(self, kind: Kind, severity: Severity, run: str | None) -> list[str]:
+        return [channel.name for channel in recipients(self._channels, kind, run, severity)]
 
     def _raise(
         self,

@@ -1,34 +1,31 @@
-"""Delivery to one channel: claim, send, mark. Each channel has a courier of its own."""
+"""Delivery to one channel: claim, render, send, mark. Each channel has a courier of its own."""
 
 import logging
 import threading
 import time
+from collections import deque
+from collections.abc import Sequence
 from dataclasses import replace
 
 from watcher.analysis.curves import summarize
 from watcher.analysis.metrics import train_series
 from watcher.daemon import outbox_rules
+from watcher.daemon.channel_queue import ChannelQueue
 from watcher.daemon.context import Context
 from watcher.daemon.health import failing_condition
-from watcher.model import (
-    Alert,
-    Cleared,
-    Delivery,
-    DeliveryState,
-    Kind,
-    Notice,
-    Severity,
-)
-from watcher.notify.channels import Channel, SendFailed, blames_the_text
-from watcher.notify.charts import run_chart
-from watcher.notify.messages import Composer
-from watcher.store import Transaction
+from watcher.model import Alert, Cleared, Delivery, DeliveryState, Kind, Notice
+from watcher.notify.channels import Channel, SendFailed
+from watcher.notify.chart_process import ChartProcess
+from watcher.notify.messages import Composer, Message
+from watcher.notify.parts import most_that_fit
+from watcher.notify.refusals import blames_the_text, is_throttling
+from watcher.text import one_line
 from watcher.times import MINUTE
 
 log = logging.getLogger(__name__)
 
-_NEVER_WAIT = {kind for kind in Kind if kind.is_ending} | {Kind.AUTO_STOP}
 _CHARTED = (Kind.EVAL_PEAK, Kind.EVAL_DECLINE, Kind.COMPLETE)
+_charts = ChartProcess()
 
 
 class Courier:
@@ -36,120 +33,130 @@ class Courier:
         self._context, self.channel, self._composer = context, channel, composer
         self.news = threading.Event()
         context.listeners.append(self.news)
-        self.has_pending = True
-        self._unmarked: tuple[list[Delivery], str | None] | None = None
-        self._next_send = 0.0
-        self._sent_at: dict[Kind, float] = {}
+        self._queue = ChannelQueue(context, channel)
+        self._unmarked: list[Delivery] = []
+        self._error: str | None = None  # of the latest send
+        self._half_sent: dict[int, deque[Message]] = {}  # by alert, the parts not yet taken
+
+    @property
+    def has_pending(self) -> bool:
+        return self._queue.has_pending
 
     def deliver_all(self) -> None:
-        """Bounded, because on a slow, dead channel some retry is always due."""
+        """For a single poll: all that the channel takes now, without sitting out an outage."""
         with self._context.store.reading() as db:
-            most = len(db.outbox.pending(self.channel.name))
+            most = 2 * len(db.outbox.pending_ids(self.channel.name))
+        has_worked = False
         for _ in range(most):
             if not self.deliver_next():
                 return
+            if has_worked and is_throttling(self._error):
+                time.sleep(outbox_rules.SHORTEST_WAIT)
+            elif self._error and not (
+                blames_the_text(self._error) or self._queue.has_others_to_try
+            ):
+                return
+            has_worked = self._error is None
+            self._queue.end_wait()
 
     def deliver_next(self) -> bool:
         """Tries one message, if one is due. Says whether it did."""
         # A send that the database could not record is marked first, or it would be repeated.
         self._mark()
-        time.sleep(max(0.0, self._next_send - time.monotonic()))
+        self.channel.wait_for_turn()
         claimed = self._claim()
         if not claimed:
             return False
-        alerts = [delivery.alert for delivery in claimed]
-        attempt = claimed[0]
-        if attempt.attempts % 2 == 0 and blames_the_text(attempt.last_error):
-            alerts = list(map(outbox_rules.bare, alerts))
-        message = self._composer.compose(alerts, self._context.clock.now())
-        # Every other try goes without, in case it is the chart that the channel refuses.
-        if len(alerts) == 1 and alerts[0].notice.kind in _CHARTED and attempt.attempts % 2:
-            message = replace(message, chart=self._chart(alerts[0]))
         try:
-            caveat = self.channel.send(message)
-            self._unmarked = [replace(delivery, last_error=caveat) for delivery in claimed], None
-            self._sent_at[attempt.alert.notice.kind] = self._context.clock.now()
+            caveat = self._send(claimed)
         except SendFailed as error:
             log.warning("Cannot send to %s: %s", self.channel.name, error)
-            self._unmarked = claimed, str(error)
-        self._next_send = time.monotonic() + self.channel.spacing
+            self._unmarked, self._error = claimed, str(error)
+            self._queue.note_failure(claimed, self._context.clock.now())
+        else:
+            self._unmarked, self._error = [replace(d, last_error=caveat) for d in claimed], None
+            self._queue.note_success(claimed, self._context.clock.now())
         self._mark()
         return True
 
     def _claim(self) -> list[Delivery]:
+        """As many rows of the next message as one request holds."""
         store, now = self._context.store, self._context.clock.now()
         with store.reading() as db:
-            if not self._next_message(db, now):
-                return []
+            alerts = [delivery.alert for delivery in self._queue.next_message(db, now)]
+        if not alerts:
+            return []
+        count = most_that_fit(len(alerts), lambda n: self.channel.fits(self._compose(alerts[:n])))
         with store.writing() as db:
-            claimed = [
-                outbox_rules.attempted(delivery, now) for delivery in self._next_message(db, now)
-            ]
+            # Read again, since some may have been skipped meanwhile.
+            pending = db.outbox.pending(self.channel.name, [alert.id for alert in alerts[:count]])
+            claimed = [outbox_rules.attempted(delivery, now) for delivery in pending]
             db.outbox.save(*claimed)
         return claimed
 
-    def _next_message(self, db: Transaction, now: float) -> list[Delivery]:
-        pending = db.outbox.pending(self.channel.name)
-        self.has_pending = bool(pending)
-        if not pending:
-            return []
-        mutes, waiting = db.mutes.active(now), {delivery.alert.id for delivery in pending}
-        is_quiet = self.channel.settings.is_quiet(now, self._context.settings.timezone)
+    def _compose(self, alerts: Sequence[Alert]) -> Message:
+        return self._composer.compose(alerts, self._context.clock.now())
 
-        def is_held(alert: Alert) -> bool:
-            return (
-                (
-                    is_quiet
-                    and alert.severity is not Severity.CRITICAL
-                    and alert.notice.kind.can_be_held
-                )
-                or any(mute.holds(alert) for mute in mutes)
-                or self._held_for_batching(alert, now)
-                or alert.follows in waiting  # a recovery must not overtake its alert
-            )
-
-        messages = outbox_rules.grouped(
-            [delivery for delivery in pending if not is_held(delivery.alert)]
-        )
-        return next((rows for rows in messages if any(row.is_due(now) for row in rows)), [])
-
-    def _held_for_batching(self, alert: Alert, now: float) -> bool:
-        """Polls are spread over an interval, so trouble that many runs share is found run by run.
-
-        The first is told at once, and those found in the same sweep follow in one message.
-        """
-        kind = alert.notice.kind
-        if alert.run_key is None or kind in _NEVER_WAIT or kind not in self._sent_at:
-            return False
-        sweep = min(self._context.settings.poll.progress_every, MINUTE)
-        return self._sent_at[kind] < alert.at <= now < self._sent_at[kind] + sweep
+    def _send(self, claimed: list[Delivery]) -> str | None:
+        first, is_alone = claimed[0], len(claimed) == 1
+        is_bare = is_alone and outbox_rules.goes_bare(first)
+        alerts = [outbox_rules.bare(first.alert)] if is_bare else [d.alert for d in claimed]
+        message = self._compose(alerts)
+        # Every other try goes without, in case it is the chart that the channel refuses.
+        if is_alone and first.attempts % 2 and not blames_the_text(first.last_error):
+            message = replace(message, chart=self._chart(first.alert))
+        rest = self._half_sent.pop(first.alert.id, None) if is_alone and not is_bare else None
+        unsent = rest or self.channel.split(message)
+        parts = len(unsent)
+        try:
+            caveat = self.channel.send_parts(unsent)
+        except SendFailed as error:
+            if len(unsent) < parts:
+                self._queue.note_progress()
+            if is_alone and not is_bare and (rest or len(unsent) < parts):
+                self._half_sent[first.alert.id] = unsent
+            if blames_the_text(str(error)) and (message.chart or not is_alone):
+                raise SendFailed(f"{error}{outbox_rules.ON_ITS_OWN}") from None
+            raise
+        return outbox_rules.LEFT_OUT if is_bare else caveat
 
     def _mark(self) -> None:
-        if self._unmarked is None:
+        if not self._unmarked:
             return
-        (claimed, error), name = self._unmarked, self.channel.name
+        if self._error is None:
+            self._mark_sent(self._unmarked)
+        else:
+            self._mark_failed(self._unmarked, self._error)
+        self._unmarked = []
+
+    def _mark_sent(self, claimed: list[Delivery]) -> None:
+        name = self.channel.name
         with self._context.announcing() as (db, announcer):
-            if error is None:
-                db.outbox.save(*(replace(d, state=DeliveryState.SENT) for d in claimed))
-                db.outbox.make_due(name)
-                notice = Notice(Kind.RECOVERED, f"RECOVERED: the channel {name} works again")
-                announcer.about_watcher([Cleared(failing_condition(name), notice)])
-            else:
-                # Some may have been skipped while we were sending.
-                pending = {d.alert.id: d for d in db.outbox.pending(name)}
-                now = self._context.clock.now()
-                db.outbox.save(
-                    *(outbox_rules.failed(d, error, now) for d in claimed if d.alert.id in pending)
-                )
-                failing_for = max(delivery.failing_for for delivery in claimed)
-                if failing_for >= self._context.settings.rules.blind_after:
-                    failing = outbox_rules.channel_failing(name, error, failing_for, len(pending))
-                    others = {c.name for c in self._context.settings.channels} - {name}
-                    announcer.about_watcher([failing], only_on=others)
-        self._unmarked = None
+            db.outbox.save(*(replace(d, state=DeliveryState.SENT) for d in claimed))
+            notice = Notice(Kind.RECOVERED, f"RECOVERED: the channel {name} works again")
+            announcer.about_watcher([Cleared(failing_condition(name), notice)])
+
+    def _mark_failed(self, claimed: list[Delivery], error: str) -> None:
+        context, name, now = self._context, self.channel.name, self._context.clock.now()
+        rows = {delivery.alert.id: delivery for delivery in claimed}
+        since_success = self._queue.since_success(now)
+        if min(claimed[0].failing_for, since_success) >= MINUTE and not blames_the_text(error):
+            # Those that wait behind it show the cause too, and expire in their own time.
+            rows = {d.alert.id: outbox_rules.waited(d, now) for d in self._queue.unheld} | rows
+        longest = max(delivery.failing_for for delivery in rows.values())
+        failing_for = min(longest, since_success)
+        with context.announcing() as (db, announcer):
+            pending = db.outbox.pending_ids(name)  # some may have been skipped meanwhile
+            db.outbox.save(*(outbox_rules.failed(rows[i], error) for i in rows if i in pending))
+            if failing_for >= context.settings.rules.blind_after:
+                failing = outbox_rules.channel_failing(name, error, failing_for, len(pending))
+                others = {channel.name for channel in context.settings.channels} - {name}
+                announcer.about_watcher([failing], only_on=others)
 
     def _chart(self, alert: Alert) -> bytes | None:
-        if not self.channel.takes_charts or alert.run_key is None:
+        if alert.notice.kind not in _CHARTED or alert.run_key is None:
+            return None
+        if not self.channel.takes_charts:
             return None
         try:
             with self._context.store.reading() as db:
@@ -157,7 +164,7 @@ class Courier:
                 history = db.scalars.history(run.key)
             summary = summarize(history, run.overrides.over(self._context.settings.rules.overrides))
             if summary.metric and len(summary.curve) > 1:
-                return run_chart(summary, train_series(history, summary.metric))
+                return _charts.run_chart(summary, train_series(history, summary.metric))
         except Exception as error:  # nothing about a chart may hold back its alert
-            log.warning("No chart for alert #%d: %s", alert.id, error)
+            log.warning("No chart for alert #%d: %s", alert.id, one_line(str(error)))
         return None

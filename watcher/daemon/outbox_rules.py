@@ -1,4 +1,4 @@
-"""Which rows share a message, and what becomes of a row with each attempt."""
+"""Which rows share a message, which message goes first, and what an attempt does to a row."""
 
 import random
 from collections.abc import Sequence
@@ -13,29 +13,68 @@ from watcher.model import (
     Firing,
     Kind,
     Notice,
+    Severity,
 )
+from watcher.notify.refusals import blames_the_text
 from watcher.text import plural
 from watcher.times import HOUR, MINUTE, duration
 
-_FIRST_RETRY, _LONGEST_RETRY = 2.0, 15 * MINUTE
+SHORTEST_WAIT, _LONGEST_WAIT = 2.0, 15 * MINUTE
 EXPIRES_AFTER = 72 * HOUR
-_MOST_IN_A_MESSAGE = 50
+LASTING = 6  # failed attempts, about a minute of them, are more than throttling
+ON_ITS_OWN = "; it is tried on its own next"
+LEFT_OUT = "the channel refused the whole text, so the evidence was left out"
 
 
-def grouped(deliveries: Sequence[Delivery]) -> list[list[Delivery]]:
+def wait_after(failures: int) -> float:
+    doubled = SHORTEST_WAIT * 2.0 ** min(failures - 1, 20)
+    return min(doubled * random.uniform(1, 1.25), _LONGEST_WAIT)
+
+
+def messages(deliveries: Sequence[Delivery], most_alerts: int) -> list[list[Delivery]]:
+    """The rows of each message, in the order of sending. `deliveries` are oldest first."""
+    urgent: list[Delivery] = []
+    others: list[Delivery] = []
+    runs_with_urgent: set[int | None] = set()
+    for delivery in reversed(deliveries):
+        alert, kind = delivery.alert, delivery.alert.notice.kind
+        # "It runs again" must not arrive after the failure that came later.
+        tells_status = kind.is_ending or kind is Kind.RECOVERED
+        if _is_urgent(alert) or (tells_status and alert.run_key in runs_with_urgent):
+            urgent.append(delivery)
+            runs_with_urgent.add(alert.run_key)
+        else:
+            others.append(delivery)
+    return _grouped(urgent[::-1], most_alerts) + _grouped(others[::-1], most_alerts)
+
+
+def _is_urgent(alert: Alert) -> bool:
+    return alert.severity is Severity.CRITICAL or not alert.notice.kind.can_be_held
+
+
+def _grouped(deliveries: Sequence[Delivery], most_alerts: int) -> list[list[Delivery]]:
     """One message for each kind, except that each run's own alerts keep their order."""
-    messages: list[list[Delivery]] = []
+    groups: list[list[Delivery]] = []
     latest_of_kind: dict[Kind, int] = {}
     latest_of_run: dict[int | None, int] = {}
     for delivery in deliveries:
         kind, run_key = delivery.alert.notice.kind, delivery.alert.run_key
         at = latest_of_kind.get(kind, -1)
-        if at <= latest_of_run.get(run_key, -1) or len(messages[at]) == _MOST_IN_A_MESSAGE:
-            at = latest_of_kind[kind] = len(messages)
-            messages.append([])
-        messages[at].append(delivery)
+        if blames_the_text(delivery.last_error):  # alone, or it would take the others with it
+            at = len(groups)
+            groups.append([])
+        elif at <= latest_of_run.get(run_key, -1) or len(groups[at]) == most_alerts:
+            at = latest_of_kind[kind] = len(groups)
+            groups.append([])
+        groups[at].append(delivery)
         latest_of_run[run_key] = at
-    return messages
+    return groups
+
+
+def goes_bare(delivery: Delivery) -> bool:
+    """Every other try, once the channel has refused this alert's text and nothing else."""
+    error = delivery.last_error or ""
+    return delivery.attempts % 2 == 0 and blames_the_text(error) and not error.endswith(ON_ITS_OWN)
 
 
 def bare(alert: Alert) -> Alert:
@@ -45,23 +84,23 @@ def bare(alert: Alert) -> Alert:
 
 
 def attempted(delivery: Delivery, now: float) -> Delivery:
+    return replace(waited(delivery, now), attempts=delivery.attempts + 1, retry_in=0.0)
+
+
+def waited(delivery: Delivery, now: float) -> Delivery:
+    """The row after one more try of its channel, whether or not that was for this row."""
     # Only time spent trying counts towards expiry; days with the watcher off do not.
     since = 0.0 if delivery.attempted_at is None else now - delivery.attempted_at
-    return replace(
-        delivery,
-        attempts=delivery.attempts + 1,
-        attempted_at=now,
-        retry_in=0.0,
-        failing_for=delivery.failing_for + min(max(since, 0.0), HOUR),
-    )
+    failing_for = delivery.failing_for + min(max(since, 0.0), HOUR)
+    return replace(delivery, attempted_at=now, failing_for=failing_for)
 
 
-def failed(delivery: Delivery, error: str, now: float) -> Delivery:
+def failed(delivery: Delivery, error: str) -> Delivery:
+    """A row has a wait of its own only if its text was refused. All else is the channel's."""
     if delivery.failing_for >= EXPIRES_AFTER:
         return replace(delivery, state=DeliveryState.EXPIRED, last_error=error)
-    backoff = _FIRST_RETRY * 2 ** min(delivery.attempts - 1, 20) * random.uniform(1, 1.25)
-    sending_took = max(0.0, now - (delivery.attempted_at or now))
-    return replace(delivery, retry_in=sending_took + min(backoff, _LONGEST_RETRY), last_error=error)
+    retry_in = wait_after(delivery.attempts) if blames_the_text(error) else 0.0
+    return replace(delivery, retry_in=retry_in, last_error=error)
 
 
 def channel_failing(name: str, error: str, failing_for: float, waiting: int) -> Firing:

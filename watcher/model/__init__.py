@@ -3,6 +3,7 @@
 from watcher.model.alerts import (
     RUN,
     Alert,
+    Backlog,
     Cleared,
     Condition,
     Delivery,
@@ -52,6 +53,7 @@ __all__ = [
     "Ability",
     "Alert",
     "AutoStop",
+    "Backlog",
     "Cleared",
     "Condition",
     "DaemonStatus",

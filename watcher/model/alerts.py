@@ -173,6 +173,7 @@ class Alert:
     url: str | None = None
     step: int | None = None
     follows: int | None = None  # the alert that this one repeats or recovers from
+    follows_at: float | None = None  # when that one was raised
 
 
 @dataclass(frozen=True, slots=True)
@@ -189,6 +190,14 @@ class Delivery:
     def is_due(self, now: float) -> bool:
         # A clock that was set back must not postpone the retry.
         return self.attempted_at is None or not 0 <= now - self.attempted_at < self.retry_in
+
+
+@dataclass(frozen=True, slots=True)
+class Backlog:
+    """What waits for one channel."""
+
+    waiting: int = 0
+    error: str | None = None  # the latest, if any of it has failed
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,8 +1,9 @@
 """What a person reads: one alert, or several of a kind, laid out as one message."""
 
+import hashlib
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import tzinfo
 from itertools import takewhile
 from pathlib import Path
@@ -12,7 +13,6 @@ from watcher.text import clip, clip_name
 from watcher.times import MINUTE, clock_time, duration
 
 _LATE = 2 * MINUTE
-_MOST_IN_FULL = 5
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,12 @@ class Section:
     url: str | None = None
     stamp: str | None = None  # the alert's id and original time
 
+    @property
+    def text(self) -> str:
+        next_step = self.next_step and f"Next: {self.next_step}"
+        footer = "  ·  ".join(filter(None, [self.url, self.stamp]))
+        return "\n".join(filter(None, [self.heading, *self.lines, next_step, footer]))
+
 
 @dataclass(frozen=True)
 class Message:
@@ -31,20 +37,25 @@ class Message:
     severity: Severity = Severity.INFO
     is_good_news: bool = False
     chart: bytes | None = None  # a PNG
+    thread: str | None = None  # the same for all messages about one run
+    incident: str | None = None  # the same for an alert, its reminders and its recovery
+
+    @property
+    def tone(self) -> str:
+        """The severity, or "good" for a recovery."""
+        return "good" if self.is_good_news else self.severity
 
     @property
     def is_urgent(self) -> bool:
-        return self.severity is Severity.CRITICAL and not self.is_good_news
+        return self.tone == Severity.CRITICAL
 
     @property
     def body(self) -> str:
-        return "\n\n".join(map(_plain, self.sections))
+        return "\n\n".join(section.text for section in self.sections)
 
 
-def _plain(section: Section) -> str:
-    next_step = section.next_step and f"Next: {section.next_step}"
-    footer = "  ·  ".join(filter(None, [section.url, section.stamp]))
-    return "\n".join(filter(None, [section.heading, *section.lines, next_step, footer]))
+def _key(*identity: object) -> str:
+    return hashlib.sha256(repr(identity).encode()).hexdigest()[:24]
 
 
 def _headline(notices: Sequence[Notice]) -> str:
@@ -71,8 +82,14 @@ class Composer:
         first = alerts[0].notice
         severity = max((alert.severity for alert in alerts), key=list(Severity).index)
         if len(alerts) == 1:
-            section = self._section(alerts[0], now, None, first.lines, first.next_step)
-            return self._message(first.title, [section], first.kind, severity)
+            [alert] = alerts
+            section = self._section(alert, now, None, first.lines, first.next_step)
+            return replace(
+                self._message(first.title, [section], first.kind, severity),
+                thread=alert.run_id and _key(alert.run_id),
+                # With the time, because another watcher gives out the same ids.
+                incident=_key(alert.follows or alert.id, alert.follows_at or alert.at),
+            )
 
         notices = [alert.notice for alert in alerts]
         shared = tuple(line for line in first.lines if all(line in n.lines for n in notices))
@@ -81,7 +98,6 @@ class Composer:
         sections = [Section(None, shared, self._command(same_step))] if has_preface else []
         for alert, notice in zip(alerts, notices, strict=True):
             own = tuple(line for line in notice.lines if line not in shared)
-            own = own if len(alerts) <= _MOST_IN_FULL else own[:1]
             next_step = None if same_step else notice.next_step
             sections.append(self._section(alert, now, notice.title, own, next_step))
         names = ", ".join(clip_name(a.run_name or a.run_id or "the watcher", 40) for a in alerts)

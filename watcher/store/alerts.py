@@ -1,15 +1,20 @@
 """The alerts that have been raised."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, select
+from sqlalchemy import ColumnElement, Connection, select
 
 from watcher.model import ENDED, Alert, Kind, Notice, Run, Severity
 from watcher.store.tables import alerts, runs
 
+_followed = alerts.alias("followed")
 WITH_RUN = select(
-    alerts, runs.c.id.label("run_id"), runs.c.name, runs.c.status, runs.c.url
-).select_from(alerts.outerjoin(runs))
+    *alerts.c["id", "at", "severity", "kind", "title", "lines", "next_step", "step", "follows"],
+    _followed.c.at,
+    alerts.c.run_key,
+    *runs.c["id", "name", "status", "url"],
+).select_from(alerts.outerjoin(runs).outerjoin(_followed, _followed.c.id == alerts.c.follows))
 
 
 class Alerts:
@@ -49,18 +54,22 @@ class Alerts:
         return [alert_from(row) for row in self._connection.execute(query)]
 
 
-def alert_from(row: Row[Any]) -> Alert:
+def alert_from(row: Sequence[Any]) -> Alert:
+    """From the columns of WITH_RUN. By position, which is several times faster than by name."""
+    alert_id, at, severity, kind, title, lines, next_step, step, follows, follows_at = row[:10]
+    run_key, run_id, name, status, url = row[10:]
     return Alert(
-        id=row.id,
-        at=row.at,
-        severity=Severity(row.severity),
-        notice=Notice(Kind(row.kind), row.title, tuple(row.lines), row.next_step),
-        run_key=row.run_key,
-        run_id=row.run_id,
-        run_name=row.name,
-        run_status=row.status,
-        run_has_ended=row.status in ENDED,
-        url=row.url or None,
-        step=row.step,
-        follows=row.follows,
+        id=alert_id,
+        at=at,
+        severity=Severity(severity),
+        notice=Notice(Kind(kind), title, tuple(lines), next_step),
+        run_key=run_key,
+        run_id=run_id,
+        run_name=name,
+        run_status=status,
+        run_has_ended=status in ENDED,
+        url=url or None,
+        step=step,
+        follows=follows,
+        follows_at=follows_at,
     )

@@ -1,15 +1,34 @@
 """One row for each alert and channel, and the mutes that hold rows back."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
-from sqlalchemy import ColumnElement, Connection, or_, select
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Integer,
+    bindparam,
+    func,
+    literal_column,
+    or_,
+    select,
+)
 
-from watcher.model import Delivery, DeliveryState, Kind, Mute
+from watcher.model import Alert, Backlog, Delivery, DeliveryState, Kind, Mute
 from watcher.store.alerts import WITH_RUN, alert_from
 from watcher.store.tables import alerts, deliveries, mutes
 
-_DELIVERIES = WITH_RUN.add_columns(deliveries).join(deliveries)
+_PROGRESS = ("attempts", "attempted_at", "retry_in", "failing_for", "last_error")
+_OWN = ("channel", "state", *_PROGRESS)
+_DELIVERIES = WITH_RUN.add_columns(*deliveries.c[_OWN]).join(
+    deliveries, deliveries.c.alert_id == alerts.c.id
+)
 _IS_PENDING = deliveries.c.state == DeliveryState.PENDING
+_PENDING_FOR = _IS_PENDING & (deliveries.c.channel == bindparam("name"))
+# SQLite's row number is in the index, so that this need not touch the table.
+_CHECKSUM = select(func.count(), func.sum(literal_column("rowid", Integer))).where(_PENDING_FOR)
+_SAVE = deliveries.update().where(
+    deliveries.c.alert_id == bindparam("id"), deliveries.c.channel == bindparam("name")
+)
 
 
 class Outbox:
@@ -19,13 +38,55 @@ class Outbox:
     def enqueue(self, alert_id: int, channels: Iterable[str]) -> None:
         fresh = {"state": DeliveryState.PENDING, "attempts": 0, "retry_in": 0, "failing_for": 0}
         if rows := [fresh | {"alert_id": alert_id, "channel": name} for name in channels]:
-            self._connection.execute(deliveries.insert(), rows)
+            self._connection.execute(deliveries.insert().prefix_with("OR IGNORE"), rows)
 
-    def pending(self, channel: str | None = None) -> list[Delivery]:
+    def requeue(self, alert_id: int, channels: Collection[str]) -> None:
+        """Like `enqueue`, but a channel for which the alert was skipped gets it after all."""
+        skipped = deliveries.delete().where(
+            deliveries.c.alert_id == alert_id,
+            deliveries.c.channel.in_(channels),
+            deliveries.c.state == DeliveryState.SKIPPED,
+        )
+        self._connection.execute(skipped)
+        self.enqueue(alert_id, channels)
+
+    def pending(
+        self, channel: str | None = None, alert_ids: Collection[int] | None = None
+    ) -> list[Delivery]:
         """Oldest first."""
-        if channel is None:
-            return self._where(_IS_PENDING)
-        return self._where(_IS_PENDING & (deliveries.c.channel == channel))
+        match = _IS_PENDING
+        if channel is not None:
+            match &= deliveries.c.channel == channel
+        if alert_ids is not None:
+            match &= deliveries.c.alert_id.in_(alert_ids)
+        return self._where(match)
+
+    def pending_ids(self, channel: str) -> set[int]:
+        query = select(deliveries.c.alert_id).where(_PENDING_FOR)
+        return set(self._connection.scalars(query, {"name": channel}))
+
+    def pending_checksum(self, channel: str) -> object:
+        """Changes when a row of the channel starts or stops being pending. It costs little."""
+        return tuple(self._connection.execute(_CHECKSUM, {"name": channel}).one())
+
+    def backlogs(self) -> dict[str, Backlog]:
+        """For each channel with pending rows, without loading them."""
+        channel, error = deliveries.c.channel, deliveries.c.last_error
+        counts = select(channel, func.count()).where(_IS_PENDING).group_by(channel)
+        latest = select(error).where(_PENDING_FOR, error.is_not(None))
+        latest = latest.order_by(deliveries.c.attempted_at.desc()).limit(1)
+        return {
+            name: Backlog(count, self._connection.scalar(latest, {"name": name}))
+            for name, count in self._connection.execute(counts).all()
+        }
+
+    def has_pending_about(self, run_key: int) -> bool:
+        of_run = select(alerts.c.id).where(alerts.c.run_key == run_key)
+        states = select(deliveries.c.state).where(deliveries.c.alert_id.in_(of_run))
+        return DeliveryState.PENDING in self._connection.scalars(states).all()
+
+    def channels_ever_used(self) -> set[str]:
+        return set(self._connection.scalars(select(deliveries.c.channel).distinct()))
 
     def of_thread(self, alert_id: int) -> list[Delivery]:
         """Those of an alert and of the alerts that follow it."""
@@ -41,40 +102,24 @@ class Outbox:
         return self._connection.scalar(query.limit(1)) is not None
 
     def save(self, *changed: Delivery) -> None:
-        for delivery in changed:
-            update = deliveries.update().where(
-                deliveries.c.alert_id == delivery.alert.id, deliveries.c.channel == delivery.channel
-            )
-            self._connection.execute(
-                update.values(
-                    state=delivery.state,
-                    attempts=delivery.attempts,
-                    attempted_at=delivery.attempted_at,
-                    retry_in=delivery.retry_in,
-                    failing_for=delivery.failing_for,
-                    last_error=delivery.last_error,
-                )
-            )
-
-    def make_due(self, channel: str) -> None:
-        update = deliveries.update().where(_IS_PENDING, deliveries.c.channel == channel)
-        self._connection.execute(update.values(retry_in=0))
+        rows = [
+            {"id": delivery.alert.id, "name": delivery.channel}
+            | {column: getattr(delivery, column) for column in ("state", *_PROGRESS)}
+            for delivery in changed
+        ]
+        if rows:
+            self._connection.execute(_SAVE, rows)
 
     def _where(self, match: ColumnElement[bool]) -> list[Delivery]:
         query = _DELIVERIES.where(match).order_by(alerts.c.id, deliveries.c.channel)
-        return [
-            Delivery(
-                alert=alert_from(row),
-                channel=row.channel,
-                state=DeliveryState(row.state),
-                attempts=row.attempts,
-                attempted_at=row.attempted_at,
-                retry_in=row.retry_in,
-                failing_for=row.failing_for,
-                last_error=row.last_error,
-            )
-            for row in self._connection.execute(query)
-        ]
+        found: list[Delivery] = []
+        alert: Alert | None = None
+        for row in self._connection.execute(query):
+            if alert is None or alert.id != row[0]:
+                alert = alert_from(row[: -len(_OWN)])
+            channel, state, *progress = row[-len(_OWN) :]
+            found.append(Delivery(alert, channel, DeliveryState(state), *progress))
+        return found
 
 
 class Mutes:
