@@ -46,7 +46,7 @@ def test_a_night_reaches_slack_and_mail_and_leaks_no_secret(
     eventually(lambda: len(slack.received) == len(mailbox.received) == 2)
     assert daemon.terminate() == 0
 
-    headlines = sorted(message["text"] for message in slack.received)
+    headlines = sorted(message["text"].splitlines()[0] for message in slack.received)
     assert [line.split()[:2] for line in headlines] == [["FAILED", "crash"], ["NO", "PROGRESS"]]
     assert sorted(mail["Subject"] for mail in mailbox.received) == headlines
     state = tmp_path / "state"
