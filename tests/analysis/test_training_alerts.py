@@ -1,6 +1,7 @@
 """Runs that are dead but still logging, and healthy runs that only look it."""
 
 import random
+from dataclasses import astuple
 from math import nan
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from curve_kit import line, noisy, poll, run_of, series
 
 from watcher.analysis.curves import summarize
 from watcher.analysis.detectors import detect, reason_to_stop, suspected_outage, wants_logs
+from watcher.analysis.training_health import training_health
 from watcher.config import Rules
 from watcher.diagnosis.replay import replay_run
 from watcher.diagnosis.run_files import read_run
@@ -156,6 +158,26 @@ def test_what_is_normal_raises_nothing(seed):
     for train in healthy_runs(seed):
         assert titles(logged(train)) == [], list(train)
         assert outcome(logged(train)) == "unknown"
+
+
+def test_a_train_reward_that_falls_while_eval_gains_is_a_curriculum():
+    train = {"reward": curve(0.8, 0.8, 0.3, 0.3, 0.3)}
+    gaining = logged(train, {"reward": line(0.2, 0.7, points=20)})
+    assert (titles(gaining), outcome(gaining)) == ([], "improved")
+    idle = logged(train, {"reward": [0.2, 0.4, *[0.5] * 18]})
+    assert (titles(idle)[0].startswith("DIVERGING"), outcome(idle)) == (True, "diverged")
+
+
+def test_the_health_of_training_names_what_is_logged_and_the_steps_without_signal():
+    health = training_health(logged(COLLAPSE | {"actor/ppo_kl": [0.1] * 199 + [9]}))
+    assert list(map(astuple, health.series)) == [
+        ("reward std", 0.3, 0, 0.3),
+        ("answer length", 300, 5, 300),
+        ("KL", 0.1, 0.1, 9),
+    ]
+    assert health.describe() == "50% of the logged steps gave no learning signal."
+    assert training_health(logged({"loss": [2, 1, 0, 0]})).no_signal_share == 0.5
+    assert training_health(logged({"reward": RISING})).describe() is None
 
 
 def test_a_phase_that_hands_over_has_not_stopped():

@@ -1,4 +1,4 @@
-"""Whether training itself has broken down, judged by the train series alone.
+"""Whether training itself has broken down, judged by the train series.
 
 A run's outcome and its alerts both rest on these definitions.
 """
@@ -40,14 +40,19 @@ _GAPS_MISSED = 4  # times the longest gap so far
 _LEAST_SILENCE = 20  # steps
 
 
-def diverged_at(history: History) -> int | None:
-    """The step from which training stands at NaN, collapsed, run away or unlogged."""
+def diverged_at(history: History, eval_score: Series) -> int | None:
+    """The step from which training stands at NaN, collapsed, run away or unlogged.
+
+    `eval_score` is the judged metric, signed so that more is better. It may be empty.
+    """
     reward, loss = find_train(history, "reward"), find_train(history, "loss")
     steps = [non_finite_since(series) for series in (reward, loss) if series]
     steps += [_stopped_at(history, series) for series in (reward, loss) if series]
     found: list[Shift | None] = []
     if reward:
-        found += [collapse(reward.finite()), reward_fall(reward.finite())]
+        fall = reward_fall(reward.finite())
+        is_harmless = fall and is_harder_tasks(fall, eval_score)
+        found += [collapse(reward.finite()), None if is_harmless else fall]
     if loss := supervised_loss(history):
         vanished = zero_loss(loss)
         found += [runaway(loss), vanished if vanished and vanished.before else None]
@@ -131,6 +136,11 @@ def reward_fall(reward: Series, patience: float = 1.0) -> Shift | None:
         return None
     falling = size * shifts.stay(pools[peak:], lambda level: level < best - far / 2)
     return Shift(reward.steps[-max(points, falling)], best, levels[-1])
+
+
+def is_harder_tasks(fall: Shift, eval_score: Series) -> bool:
+    """Whether eval has gained while train reward fell, as it does under a curriculum."""
+    return shifts.has_gained(eval_score, fall.since, width=2)
 
 
 def runaway(loss: Series, patience: float = 1.0) -> Shift | None:

@@ -1,10 +1,11 @@
 """Tools for telling that a train series has moved to another level and stays there."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import groupby, pairwise, takewhile
-from statistics import median
+from statistics import fmean, median
 
 from watcher.model import Series
 
@@ -16,6 +17,7 @@ _EXCEPTION_COST = 3  # a stay may have one exception in four points
 _GIVE_UP = 4 * _EXCEPTION_COST
 _LONG_IN_STEPS = 100
 _BY_CHANCE = 1e-6
+_GAIN = 0.03  # of the earlier score
 
 Test = Callable[[float], bool]
 
@@ -92,3 +94,19 @@ def split(series: Series, step: int) -> tuple[list[float], list[float]]:
     """The values before this step, and those from it on."""
     at = bisect_left(series.steps, step)
     return series.values[:at], series.values[at:]
+
+
+def score_around(score: Series, step: int, width: int) -> Shift | None:
+    """The mean of up to `width` scores just before this step, and of the latest ones after it."""
+    before, after = split(score, step)
+    if not (before and after):
+        return None
+    return Shift(step, fmean(before[-width:]), fmean(after[-width:]))
+
+
+def has_gained(score: Series, step: int, width: int) -> bool:
+    """Whether a score, of which more is better, is ahead of where it stood before this step."""
+    if not (move := score_around(score, step, width)):
+        return False
+    error = jitter(score.values) * math.sqrt(2 / width) if width > 1 else 0.0
+    return move.now - move.before > max(_GAIN * abs(move.before), error)

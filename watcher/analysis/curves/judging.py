@@ -30,7 +30,8 @@ def summarize(history: History, overrides: EvalOverrides) -> Summary:
         summary = replace(summary, divergence=None)  # a classifier's loss can multiply harmlessly
 
     found = [summary.divergence] if summary.divergence else []
-    if (step := diverged_at(history)) is not None:
+    score = Series(summary.curve.steps, summary.scores.values if summary.scores else [])
+    if (step := diverged_at(history, score)) is not None:
         found.append(Divergence(step, "training broke down there, and has not recovered"))
     if dead := dead_component(history):
         name, step = dead

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from watcher.analysis.detectors.inputs import DetectorInput
 from watcher.analysis.detectors.troubles import Trouble, level_regained
-from watcher.analysis.divergence import reward_fall, runaway
+from watcher.analysis.divergence import is_harder_tasks, reward_fall, runaway
 from watcher.analysis.noise import FEWEST_EVALS
 from watcher.analysis.shifts import Shift, latest, split
 from watcher.analysis.signals import Signal, find_signal
@@ -33,7 +33,7 @@ def diverging(inputs: DetectorInput) -> Iterator[Finding]:
         waits = inputs.patience and not is_open and len(inputs.curve) >= FEWEST_EVALS
         shift = reward_fall(reward, _PATIENCE_WITH_EVALS if waits else 1.0)
         if not is_open:
-            if shift:
+            if shift and not is_harder_tasks(shift, inputs.score):
                 yield _reward_falls(inputs, shift).firing(inputs, REWARD_FALLS)
         elif not shift:
             had = "Train reward had fallen far, and has made most of that good."

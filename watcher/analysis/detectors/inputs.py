@@ -47,6 +47,12 @@ class DetectorInput:
         return summarize_curve(self.metric, self.curve, self.overrides.baseline)
 
     @cached_property
+    def score(self) -> Series:
+        """The curve, signed so that more is better."""
+        sign = self.metric.sign if self.metric else 1
+        return Series(self.curve.steps, [sign * value for value in self.curve.values])
+
+    @cached_property
     def reward(self) -> Series | None:
         return train_reward(self.history)
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from watcher.analysis.detectors.inputs import DetectorInput
 from watcher.analysis.detectors.troubles import POINTS_TO_HEAL, Trouble, is_undone, recovered
-from watcher.analysis.length import drift, has_gained, is_beyond, score_around
-from watcher.analysis.shifts import Shift, latest
+from watcher.analysis.length import drift, is_beyond
+from watcher.analysis.shifts import Shift, has_gained, latest, score_around
 from watcher.analysis.signals import Signal, find_signal
-from watcher.model import Cleared, Finding, Kind, Series
+from watcher.model import Cleared, Finding, Kind
 from watcher.text import number
 
 _NAME = Kind.LENGTH_DRIFT.value
@@ -32,13 +32,13 @@ def length_drift(inputs: DetectorInput) -> Iterator[Finding]:
 
 def _idle_score(inputs: DetectorInput, since: int) -> str | None:
     """How the score has moved since this step. None if any score gained, or none can tell."""
-    scores = [("train reward", inputs.reward, 1, _TRAIN_POINTS)]
+    scores = [("train reward", inputs.reward, inputs.reward, _TRAIN_POINTS)]
     if inputs.metric:
-        scores.append((inputs.metric.label, inputs.curve, inputs.metric.sign, _EVALS))
+        scores.append((inputs.metric.label, inputs.curve, inputs.score, _EVALS))
     moves = []
-    for label, score, sign, width in scores:
-        if score and (move := score_around(score, since, width)):
-            if has_gained(Series(score.steps, [sign * v for v in score.values]), since, width):
+    for label, shown, score, width in scores:
+        if shown and score and (move := score_around(shown, since, width)):
+            if has_gained(score, since, width):
                 return None
             moves.append(f"{label} went {number(move.before)} → {number(move.now)}")
     return " and ".join(moves) or None
