@@ -17,7 +17,8 @@ from watcher.model import History, Series
 _SIGNALS_OF_RL = (Signal.REWARD_STD, Signal.UNIFORM_GROUPS, Signal.LENGTH, Signal.KL)
 
 _NEAR_FLOOR = 0.1  # of the way from the floor up to the earlier level
-_DEEP = 0.5  # of the earlier level's size
+_DEEP = 0.7  # of the earlier level's size
+_DEEP_IF_PINNED = 0.5  # a reward that no longer moves at all is surely at its floor
 
 _RUNAWAY = 2.0  # times the lowest level of the loss
 _RUNAWAY_PAST_START = 1.5  # suffices for a loss that is also higher than it began
@@ -90,7 +91,8 @@ def collapse(reward: Series) -> Shift | None:
         return None  # nearly every poll ends here
     level = max(shifts.stretch_levels(values))
     floor = _floor_under(recent, lowest, level)
-    if not floor or level - max(recent) <= _DEEP * abs(level):
+    deep = _DEEP_IF_PINNED if min(recent) == max(recent) else _DEEP
+    if not floor or level - max(recent) <= deep * abs(level):
         return None
     points = shifts.streak(values, floor)
     if points == len(values) or not shifts.is_out_of_character(map(floor, values)):
