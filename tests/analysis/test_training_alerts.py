@@ -138,6 +138,7 @@ def healthy_runs(seed):
     yield {"reward": rising, "loss": [0] * 200}
     yield {"loss": c(0, 0.4), "kl": c(0, 0.1)}  # a policy loss
     yield {"loss": c(-0.1, 0.3)}
+    yield {"loss": [0] * 200, "grad_norm": c(1, 1)}
     yield {"reward": [0] * 40 + sparse(line(0.05, 0.6, points=160), seed)}
     yield {"reward": sparse([0.05] * 200, seed)}
     yield {"rewards/format": share(0.2, 1.2, 1.2, 1.2), "rewards/accuracy": rising}
@@ -150,6 +151,9 @@ def healthy_runs(seed):
     yield {"reward": rising, "completion_length": c(200, 900, noise=20)}
     yield {"reward": rising, "completion_length": c(900, 200, noise=20)}
     yield {"reward": rising, "completion_length": c(200, 220, 700, noise=20)}
+    yield {"reward": c(0.1, 0.6, 0.6, 0.6, 0.6), "gen_len": c(600, 400, 250, 200, 200, noise=10)}
+    yield {"reward": c(0.3, 0.5, noise=0.05), "gen_len": c(300, 1200, noise=30)}
+    yield {"reward": rising, "rewards/kl": share(0.3, -0.1, -0.1)}
     yield {"reward": [0] * 200, "reward_std": [1] * 200}  # a normalised reward
 
 

@@ -11,7 +11,7 @@ from watcher.analysis import shifts
 from watcher.analysis.metrics import TRAIN, eval_scalars, find_train
 from watcher.analysis.names import measure, quantity, words
 from watcher.analysis.shifts import FEWEST_POINTS, Shift
-from watcher.analysis.signals import Signal, is_signal, logs_signal
+from watcher.analysis.signals import Signal, find_signal, is_signal, logs_signal
 from watcher.model import History, Series
 
 _SIGNALS_OF_RL = (Signal.REWARD_STD, Signal.UNIFORM_GROUPS, Signal.LENGTH, Signal.KL)
@@ -72,7 +72,11 @@ def supervised_loss(history: History) -> Series | None:
     is_rl = logs_signal(history, *_SIGNALS_OF_RL) or find_train(history, "reward") is not None
     logged = None if is_rl else find_train(history, "loss")
     loss = logged.finite() if logged else None
-    return loss if loss and min(loss.values) >= 0 else None
+    if not loss or min(loss.values) < 0:
+        return None
+    # Only a policy's loss can be zero throughout and still have a gradient.
+    gradient = None if any(loss.values) else find_signal(history, Signal.GRADIENT_NORM)
+    return None if gradient and any(gradient.values) else loss
 
 
 def non_finite_since(series: Series) -> int | None:

@@ -8,6 +8,7 @@ from watcher.model import Series
 
 _FAR = 2.0  # times longer or shorter
 _UNDER_WAY = 1.2
+_MOVING = 1.03  # from one stretch to the next
 _POINTS = 10
 
 
@@ -32,7 +33,23 @@ def drift(length: Series, patience: float = 1.0) -> Shift | None:
     points = stay(_FAR)
     if not shifts.lasts(length, points, patience * _POINTS):
         return None
-    return Shift(length.steps[-max(points, stay(_UNDER_WAY))], usual, now)
+    start = _onset(values, len(values) - max(points, stay(_UNDER_WAY)), is_longer=now > usual)
+    return Shift(length.steps[start], usual, now)
+
+
+def _onset(values: list[float], at: int, *, is_longer: bool) -> int:
+    """The index, at or before this one, since which the length has kept moving the same way."""
+    width = 2 * shifts.stretch_width(values)
+    while at >= 2 * width:
+        earlier, later = (
+            median(values[at - 2 * width : at - width]),
+            median(values[at - width : at]),
+        )
+        low, high = (earlier, later) if is_longer else (later, earlier)
+        if high <= _MOVING * low:
+            break
+        at -= width
+    return at
 
 
 def is_beyond(length: float, usual: float, factor: float) -> bool:

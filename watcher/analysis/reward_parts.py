@@ -14,7 +14,9 @@ _DEAD_POINTS = 10
 _LEAST_PART = 0.03  # of the total
 _TOTAL_HOLDS = 0.5  # the share of the total that may be lost with the part
 _PENALTY = re.compile(
-    "penal|cost|violat|error|fail|invalid|toxic|halluc|repetit|overlong|truncat|refus", re.I
+    "penal|cost|violat|error|fail|invalid|toxic|halluc|repetit|overlong|truncat|refus"
+    "|entropy|loss|(?<![a-z])kl(?![a-z])",
+    re.I,
 )
 _FORM = re.compile("format|xml|tag|length|style|concis|brevity", re.I)
 

@@ -5,8 +5,9 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import groupby, pairwise, takewhile
-from statistics import fmean, median
+from statistics import median
 
+from watcher.analysis.noise import mean
 from watcher.model import Series
 
 FEWEST_POINTS = 5
@@ -97,16 +98,16 @@ def split(series: Series, step: int) -> tuple[list[float], list[float]]:
 
 
 def score_around(score: Series, step: int, width: int) -> Shift | None:
-    """The mean of up to `width` scores just before this step, and of the latest ones after it."""
+    """The mean of `width` scores just before this step, and of the later half of those since."""
     before, after = split(score, step)
     if not (before and after):
         return None
-    return Shift(step, fmean(before[-width:]), fmean(after[-width:]))
+    return Shift(step, mean(before[-width:]), mean(after[len(after) // 2 :]))
 
 
 def has_gained(score: Series, step: int, width: int) -> bool:
-    """Whether a score, of which more is better, is ahead of where it stood before this step."""
+    """Whether a score, of which more is better, is likely ahead of where it was at this step."""
     if not (move := score_around(score, step, width)):
         return False
-    error = jitter(score.values) * math.sqrt(2 / width) if width > 1 else 0.0
-    return move.now - move.before > max(_GAIN * abs(move.before), error)
+    doubt = jitter(score.values) / math.sqrt(width) / 2
+    return move.now - move.before > max(_GAIN * abs(move.before), doubt)
