@@ -246,3 +246,13 @@ def test_a_running_courier_picks_up_what_is_handed_over(rig, webhook, second_web
         adopt_channels(db, announcer, rig.daemon.context.settings)
     deliver(rig, 1)
     assert second_webhook.titles == ["FAILED"]
+
+
+def test_a_waiting_alert_that_is_skipped_makes_way_for_the_next(rig, webhook):
+    webhook.status = 503
+    announce(rig, event(Kind.FAILED), STALL, event(Kind.DIGEST))
+    deliver(rig, 1)
+    announce(rig, Cleared("stall"))
+    webhook.status = 200
+    deliver(rig, 3)
+    assert webhook.titles == ["FAILED", "DIGEST"]

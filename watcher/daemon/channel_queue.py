@@ -44,7 +44,7 @@ class ChannelQueue:
         return next(iter(outbox_rules.messages(ready, self._channel.most_alerts)), [])
 
     def note_success(self, sent: Sequence[Delivery], now: float) -> None:
-        self._failures, self._wait, self._read_for, self._suspects_message = 0, 0.0, None, False
+        self._failures, self._wait, self._suspects_message = 0, 0.0, False
         self._tried.difference_update(delivery.alert.id for delivery in sent)
         self._sent_at[sent[0].alert.notice.kind] = now
 
@@ -54,11 +54,15 @@ class ChannelQueue:
 
     def note_failure(self, failed: Sequence[Delivery], now: float) -> None:
         attempts = failed[0].attempts
-        self._failures, self._failed_at, self._read_for = self._failures + 1, now, None
+        self._failures, self._failed_at = self._failures + 1, now
         self._wait = outbox_rules.wait_after(min(self._failures, attempts))
         self._newest_at_failure = self.unheld[-1].alert.id if self.unheld else 0
         self._tried.update(delivery.alert.id for delivery in failed)
         self._suspects_message = attempts >= outbox_rules.LASTING
+
+    def read_again(self) -> None:
+        """For when rows have changed or gone. New rows are noticed without it."""
+        self._read_for = None
 
     def end_wait(self) -> None:
         self._wait = 0.0
@@ -78,7 +82,7 @@ class ChannelQueue:
         """Only after a change, because thousands of rows may wait out a night's mute."""
         name, mutes = self._channel.name, db.mutes.active(now)
         is_quiet = self._channel.settings.is_quiet(now, self._context.settings.timezone)
-        situation = (db.outbox.pending_checksum(name), mutes, is_quiet)
+        situation = (db.outbox.last_queued(name), mutes, is_quiet)
         if situation == self._read_for:
             return
         pending = db.outbox.pending(name)

@@ -92,7 +92,8 @@ class Courier:
             pending = db.outbox.pending(self.channel.name, [alert.id for alert in alerts[:count]])
             claimed = [outbox_rules.attempted(delivery, now) for delivery in pending]
             db.outbox.save(*claimed)
-        return claimed
+        self._queue.read_again()
+        return claimed or self._claim()
 
     def _compose(self, alerts: Sequence[Alert]) -> Message:
         return self._composer.compose(alerts, self._context.clock.now())

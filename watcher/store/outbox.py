@@ -24,8 +24,12 @@ _DELIVERIES = WITH_RUN.add_columns(*deliveries.c[_OWN]).join(
 )
 _IS_PENDING = deliveries.c.state == DeliveryState.PENDING
 _PENDING_FOR = _IS_PENDING & (deliveries.c.channel == bindparam("name"))
-# SQLite's row number is in the index, so that this need not touch the table.
-_CHECKSUM = select(func.count(), func.sum(literal_column("rowid", Integer))).where(_PENDING_FOR)
+# SQLite's row number ends the index, so this reads one entry however many rows wait.
+_ROW = literal_column("rowid", Integer)
+_LAST_QUEUED = (
+    select(_ROW, deliveries.c.alert_id).where(_PENDING_FOR).order_by(_ROW.desc()).limit(1)
+)
+_ACTIVE_MUTES = select(mutes).where(mutes.c.until > bindparam("now"))
 _SAVE = deliveries.update().where(
     deliveries.c.alert_id == bindparam("id"), deliveries.c.channel == bindparam("name")
 )
@@ -65,9 +69,9 @@ class Outbox:
         query = select(deliveries.c.alert_id).where(_PENDING_FOR)
         return set(self._connection.scalars(query, {"name": channel}))
 
-    def pending_checksum(self, channel: str) -> object:
-        """Changes when a row of the channel starts or stops being pending. It costs little."""
-        return tuple(self._connection.execute(_CHECKSUM, {"name": channel}).one())
+    def last_queued(self, channel: str) -> object:
+        """A value that changes whenever the channel gets a new pending row."""
+        return self._connection.execute(_LAST_QUEUED, {"name": channel}).first()
 
     def backlogs(self) -> dict[str, Backlog]:
         """For each channel with pending rows, without loading them."""
@@ -94,6 +98,20 @@ class Outbox:
 
     def after(self, alert_id: int) -> list[Delivery]:
         return self._where(alerts.c.id > alert_id)
+
+    def of_alerts(self, listed: Collection[Alert]) -> dict[int, list[Delivery]]:
+        """By alert id. It reads every row from the first of the alerts to the last."""
+        by_id = {alert.id: alert for alert in listed}
+        found: dict[int, list[Delivery]] = {alert_id: [] for alert_id in by_id}
+        query = (
+            select(deliveries.c.alert_id, *deliveries.c[_OWN])
+            .where(deliveries.c.alert_id.between(min(by_id, default=0), max(by_id, default=0)))
+            .order_by(deliveries.c.alert_id, deliveries.c.channel)
+        )
+        for alert_id, channel, state, *progress in self._connection.execute(query).all():
+            if alert := by_id.get(alert_id):
+                found[alert_id].append(Delivery(alert, channel, DeliveryState(state), *progress))
+        return found
 
     def has_reached_anyone(self, alert_id: int) -> bool:
         """Whether at least one channel has taken the alert."""
@@ -127,7 +145,7 @@ class Mutes:
         self._connection = connection
 
     def active(self, now: float) -> list[Mute]:
-        rows = self._connection.execute(select(mutes).where(mutes.c.until > now))
+        rows = self._connection.execute(_ACTIVE_MUTES, {"now": now})
         return [Mute(row.until, row.run_key, Kind(row.kind) if row.kind else None) for row in rows]
 
     def set(self, mute: Mute) -> None:
