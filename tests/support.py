@@ -17,7 +17,7 @@ from watcher.daemon.context import Clock, Context
 from watcher.daemon.daemon import Daemon
 from watcher.notify.channels import open_channel
 from watcher.notify.messages import Composer
-from watcher.sources.castform.client import Client
+from watcher.sources.opening import open_source
 
 SLACK_URL = "https://hooks.slack.com/services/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"
 
@@ -137,8 +137,11 @@ class Rig:
             merged = isinstance(value, dict)
             self._config[key] = self._config.get(key, {}) | value if merged else value
         settings = Settings.model_validate(self._config)
-        context = Context(settings, self.store, Client(settings.poll), self.clock)
-        self.daemon = Daemon(context, list(map(open_channel, settings.channels)), Composer())
+        context = Context(settings, self.store, self.clock)
+        sources = [open_source(source, settings.poll) for source in settings.sources]
+        self.daemon = Daemon(
+            context, sources, list(map(open_channel, settings.channels)), Composer()
+        )
 
     def wait(self, seconds):
         self.clock.wall += seconds
@@ -146,8 +149,8 @@ class Rig:
 
     def step(self):
         """One turn of the polling that the service schedules. A read that hangs stays in flight."""
-        self.daemon.status.poll()
-        self.daemon.progress.step()
+        for poller in self.daemon.pollers:
+            poller.step()
 
     def poll(self, times=1, every=60):
         for _ in range(times):

@@ -6,7 +6,7 @@ import socket
 import threading
 import time
 import tracemalloc
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import pytest
 
@@ -15,7 +15,7 @@ from watcher.demo.platform import Reply
 from watcher.errors import UsageError
 from watcher.model import Series
 from watcher.sources import values
-from watcher.sources.castform.client import Client
+from watcher.sources.castform import CastformSource
 from watcher.sources.castform.credentials import Tokens, find_credential
 from watcher.sources.castform.profile import find_profile, run_id_in
 from watcher.sources.errors import AuthFailed, BadReply, TimedOut
@@ -90,14 +90,14 @@ def test_credentials_are_tried_in_the_official_order(home):
         "ACT_AS_TOKEN_PATH": str(home / "token"),
         "CASTFORM_AUTH_TOKEN": "auth-token",
         "CASTFORM_API_KEY": "api-key\n",
-        "PLATFORM_API_KEY": "old-key",
         "CREDENTIALS_DIRECTORY": str(home),
-    } | login(home)
+    }
+    environ |= login(home) | {"PLATFORM_API_KEY": "old-key"}
     found = []
     for name in list(environ):
         found.append(find_credential(find_profile({}), environ, now=0).secret)
         del environ[name]
-    assert found == ["from-file", "auth-token", "api-key", "old-key", "from-systemd", "a-session"]
+    assert found == ["from-file", "auth-token", "api-key", "from-systemd", "a-session", "old-key"]
 
 
 @pytest.mark.parametrize(
@@ -136,41 +136,43 @@ def test_tokens_are_renewed_a_minute_early_and_outlive_a_failed_renewal(platform
 
 
 @pytest.fixture
-def client(platform):
-    with Client(Poll(max_reply_size="1 MB", max_requests_per_second=5000)) as client:
-        yield client
+def source(platform):
+    with closing(
+        CastformSource(Poll(max_reply_size="1 MB", max_requests_per_second=5000))
+    ) as source:
+        yield source
 
 
-def test_a_compressed_bomb_is_refused_before_it_is_inflated(platform, client):
+def test_a_compressed_bomb_is_refused_before_it_is_inflated(platform, source):
     bomb = Reply(body=gzip.compress(b" " * 50_000_000), headers={"Content-Encoding": "gzip"})
-    client.list_runs()
+    source.list_runs()
     platform.intercept = lambda request: bomb
     tracemalloc.start()
     try:
         with pytest.raises(BadReply, match="over 1 MB"):
-            client.list_runs()
+            source.list_runs()
         assert tracemalloc.get_traced_memory()[1] < 25_000_000  # it was never whole
     finally:
         tracemalloc.stop()
 
 
-def test_an_endless_reply_is_refused_and_a_compressed_one_is_read(platform, client):
+def test_an_endless_reply_is_refused_and_a_compressed_one_is_read(platform, source):
     platform.intercept = lambda request: Reply(body=iter(lambda: b" " * 65536, None))
     with pytest.raises(BadReply, match="over 1 MB"):
-        client.list_runs()
+        source.list_runs()
     packed = gzip.compress(b'[{"id": "a", "status": "active"}]')
     platform.intercept = lambda request: Reply(body=packed, headers={"Content-Encoding": "gzip"})
-    assert [run.id for run in client.list_runs()] == ["a"]
+    assert [run.id for run in source.list_runs()] == ["a"]
 
 
-def test_a_dripping_reply_meets_its_deadline(platform, client):
+def test_a_dripping_reply_meets_its_deadline(platform, source):
     def drip():
         while not platform.closed.wait(0.01):
             yield b" "
 
     platform.intercept = lambda request: Reply(body=drip())
     with pytest.raises(TimedOut):
-        client.within(0.3).list_runs()
+        source.within(0.3).list_runs()
 
 
 def test_dripping_headers_meet_the_deadline_too():
@@ -191,8 +193,8 @@ def test_dripping_headers_meet_the_deadline_too():
 def test_the_token_follows_no_redirect_and_no_proxy(platform, webhook, monkeypatch):
     monkeypatch.setenv("HTTP_PROXY", webhook.http)
     platform.intercept = lambda request: Reply(307, headers={"Location": webhook.http})
-    with Client(Poll()) as client, pytest.raises(BadReply, match="307"):
-        client.list_runs()
+    with closing(CastformSource(Poll())) as source, pytest.raises(BadReply, match="307"):
+        source.list_runs()
     assert webhook.attempts == []
 
 
@@ -202,19 +204,19 @@ def test_another_host_is_reached_through_the_users_proxy(webhook, monkeypatch):
     assert webhook.headers[0]["Host"] == "castform.invalid"
 
 
-def test_an_error_that_echoes_the_key_does_not_show_it(platform, client, monkeypatch):
+def test_an_error_that_echoes_the_key_does_not_show_it(platform, source, monkeypatch):
     monkeypatch.setenv("CASTFORM_API_KEY", "plainlookingkey")
     platform.intercept = lambda request: Reply.error(401, f"Bad key {request.token}")
     with pytest.raises(AuthFailed, match=r"Bad key \[hidden\]"):
-        client.list_runs()
+        source.list_runs()
 
 
-def test_a_public_run_can_be_read_without_a_login(platform, client):
+def test_a_public_run_can_be_read_without_a_login(platform, source):
     public, private = platform.launch("a", is_public=True), platform.launch("b")
     del os.environ["CASTFORM_API_KEY"]
-    assert client.run_info(public.id).name == "a"
+    assert source.describe(public.id).name == "a"
     with pytest.raises(AuthFailed, match="not logged in"):
-        client.run_info(private.id)
+        source.describe(private.id)
 
 
 def test_urgent_requests_do_not_queue_behind_others_but_keep_to_the_cap():

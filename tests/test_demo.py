@@ -29,8 +29,8 @@ def test_the_demo_tells_the_whole_night_and_touches_nothing_of_the_users(
         "NO PROGRESS tool-use",
         "EVAL FALLING rag-lr1e-4",
         "OUT OF CREDITS long-context",
-        "COMPLETE rag-lr3e-5: beat the baseline",
-        "COMPLETE support-sft: beat the baseline",
+        "COMPLETE rag-lr3e-5: 0.4",
+        "0.819, beat the baseline",
     ):
         assert news in shown
         assert any(news in message["title"] + message["message"] for message in webhook.received)

@@ -5,9 +5,10 @@ import json
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from watcher.model import Run
+from tests.runs import stored_run
+from watcher.model import Reading
 from watcher.sources import values
-from watcher.sources.castform.growth import read_scalars
+from watcher.sources.castform.scalars import read_scalars
 from watcher.sources.errors import BadReply
 from watcher.sources.http import parse_json
 
@@ -28,9 +29,10 @@ def plain(scalars):
 @given(edits=EDITS, style=STYLES)
 @example(edits=[("a", 1, 0.1), ("a", 1, 0.2), ("a", None, 0), ("a", 1, 0.25)], style={})
 def test_polling_reply_after_reply_stores_what_the_last_one_says(store, edits, style):
-    reply, expected = {}, {}
+    reply, expected, prefixes = {}, {}, {}
     with store.writing() as db:
-        key = (db.runs.find("a") or db.runs.add(Run("a"))).key
+        run = stored_run(db)
+        key = run.key
         db.scalars.delete(key)
         for name, stride, value in edits:
             points = reply.setdefault(name, [])
@@ -45,8 +47,8 @@ def test_polling_reply_after_reply_stores_what_the_last_one_says(store, edits, s
                 expected |= values.scalars(parse_json(body))
             except BadReply:
                 continue
-            whole, growth = read_scalars(body, db.scalars.marks(key).get("train", {}), None)
-            db.scalars.merge(key, {"train": whole}, {"train": growth})
+            whole, added, prefixes = read_scalars(body, prefixes, None)
+            db.scalars.apply(key, Reading(run.info, None, None, {"train": whole}, {"train": added}))
             assert plain(db.scalars.history(key).get("train", {})) == plain(expected)
 
 
@@ -54,9 +56,8 @@ def test_of_a_scalar_that_only_grew_the_old_points_are_not_read():
     def body(length):
         return json.dumps({"kl": [{"step": n, "value": n / 8} for n in range(length)]}).encode()
 
-    _, first = read_scalars(body(3), {}, None)
-    whole, growth = read_scalars(body(4), {"kl": first["kl"].mark}, None)
-    assert (whole, growth["kl"].added.points()) == ({}, [(3, 3 / 8)])
+    news = read_scalars(body(4), read_scalars(body(3), {}, None).prefixes, None)
+    assert (news.replaced, news.appended["kl"].points()) == ({}, [(3, 3 / 8)])
 
 
 def test_a_rule_on_any_scalar_sees_its_whole_history(platform, rig):

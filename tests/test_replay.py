@@ -3,10 +3,11 @@ import math
 
 import pytest
 
+from tests.runs import make_run, read_run
 from watcher.config.settings import Rules
 from watcher.diagnosis.replay import replay_run
-from watcher.diagnosis.run_files import read_run, run_file
-from watcher.model import Run, Series
+from watcher.diagnosis.run_files import run_file
+from watcher.model import Series
 
 REWARD = [0.41, 0.47, 0.53, 0.58, 0.62, 0.64, 0.62, 0.59, 0.56, 0.52, 0.49, 0.47, 0.45, 0.44]
 LOSS = [1.9, 1.4, 1.15, 1.02, 0.98, 1.01, 1.08, 1.17, 1.25, 1.34, 1.41, 1.5]
@@ -116,15 +117,17 @@ def test_a_missing_file_is_named(watcher):
 
 
 def test_an_exported_run_is_strict_json_and_reads_back(saved):
-    run = Run("r1", name="lr1e-4", total_steps=4)
+    run = make_run("r1", name="lr1e-4", total_steps=4)
     history = {"train": {"loss": Series([0, 1, 2, 3], [1.5, math.nan, math.inf, -math.inf])}}
     document = run_file(run, history)
     values = [point["value"] for point in document["scalars"]["train"]["loss"]]
     assert values == [1.5, "NaN", "Infinity", "-Infinity"]
-    assert run_file(*read_run(saved(document))) == document
+    path = saved(document)
+    document["run"]["id"] = str(path)
+    assert run_file(*read_run(path)) == document
 
 
 def test_a_very_long_run_is_polled_up_to_its_last_step():
     loss = Series(list(range(6000)), [1.0] * 5999 + [math.nan])
-    [alert] = replay_run(Run("r1"), {"train": {"loss": loss}}, Rules())
+    [alert] = replay_run(make_run("r1"), {"train": {"loss": loss}}, Rules())
     assert (alert.notice.kind, alert.step) == ("non_finite", 5999)

@@ -13,8 +13,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from sqlalchemy import create_engine
 
+from tests.runs import stored_run
 from watcher.errors import StorageError
-from watcher.model import Run, Series
+from watcher.model import Reading, RunInfo, Series
 from watcher.shipped import shipped_folder
 from watcher.store import Store
 from watcher.store.tables import metadata
@@ -39,13 +40,14 @@ def sql(path, statement):
 
 
 def series(*points):
-    return {"eval": {"reward": Series([s for s, _ in points], [v for _, v in points])}}
+    whole = Series([s for s, _ in points], [v for _, v in points])
+    return Reading(RunInfo("a"), None, replaced={"eval": {"reward": whole}})
 
 
 @pytest.fixture
 def filled(tmp_path):
     with Store(tmp_path / "filled.db") as store, store.writing() as db:
-        db.scalars.merge(db.runs.add(Run("a")).key, series(*((n, n / 7) for n in range(5000))))
+        db.scalars.apply(stored_run(db).key, series(*((n, n / 7) for n in range(5000))))
     return store.path
 
 
@@ -113,17 +115,22 @@ def test_a_folder_that_cannot_hold_a_database_is_named(tmp_path):
 
 def test_processes_side_by_side_lose_no_update(tmp_path):
     code = """
-import dataclasses, pathlib, sys
-from watcher.model import Run
+import pathlib, sys
+sys.path.append(sys.argv[2])
+from tests.runs import stored_run
+from watcher.model import RunInfo
 from watcher.store import Store
 store = Store(pathlib.Path(sys.argv[1]), busy_timeout=60)
 for _ in range(50):
     with store.writing() as db:
-        run = db.runs.find("a") or db.runs.add(Run("a"))
-        db.runs.save(dataclasses.replace(run, error_count=run.error_count + 1))
+        run = stored_run(db)
+        db.runs.save_polls([run.with_info(RunInfo("a", error_count=run.error_count + 1))])
 """
     path = Path(tmp_path, "shared.db")
-    writers = [subprocess.Popen([sys.executable, "-c", code, path]) for _ in range(3)]
+    writers = [
+        subprocess.Popen([sys.executable, "-c", code, path, Path(__file__).parents[1]])
+        for _ in range(3)
+    ]
     assert [writer.wait() for writer in writers] == [0, 0, 0]
     with Store(path) as store, store.reading() as db:
         assert db.runs.find("a").error_count == 150
@@ -136,11 +143,11 @@ def test_rows_written_follow_the_change_and_not_the_history(filled):
         sql(filled, f"CREATE TRIGGER on_{event} AFTER {event} ON points BEGIN {log}; END")
     points = [(n, n / 7) for n in range(5001)]
     with Store(filled) as store, store.writing() as db:
-        assert db.scalars.merge(1, series(*points))
-        assert not db.scalars.merge(1, series(*points))
-        assert not db.scalars.merge(1, {"eval": {}})
+        assert db.scalars.apply(1, series(*points))
+        assert not db.scalars.apply(1, series(*points))
+        assert not db.scalars.apply(1, series())
         points[17] = (17, math.nan)
-        assert db.scalars.merge(1, series(*points[:-1]))
+        assert db.scalars.apply(1, series(*points[:-1]))
     assert sorted(sql(filled, "SELECT step FROM writes")) == [(17,), (5000,), (5000,)]
 
 
@@ -148,9 +155,9 @@ def test_rows_written_follow_the_change_and_not_the_history(filled):
 @given(replies=st.lists(st.dictionaries(st.integers(0, 9), st.floats(), min_size=1), min_size=1))
 def test_what_is_stored_is_always_the_latest_reply(store, replies):
     with store.writing() as db:
-        key = (db.runs.find("a") or db.runs.add(Run("a"))).key
+        key = stored_run(db).key
         for reply in replies:
-            db.scalars.merge(key, series(*sorted(reply.items())))
+            db.scalars.apply(key, series(*sorted(reply.items())))
             stored = db.scalars.history(key)["eval"]["reward"].points()
             assert {s: repr(v + 0.0) for s, v in stored} == {
                 s: repr(v + 0.0) for s, v in reply.items()

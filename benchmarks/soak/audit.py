@@ -9,7 +9,9 @@ from dataclasses import dataclass
 from benchmarks.installation import Installation
 from benchmarks.soak.world import Story
 from benchmarks.webhook import Receipt
-from watcher.model import ENDED
+from watcher.model import Kind
+
+ENDED = {kind for kind in Kind if kind.is_ending}
 
 _POINTS = """
     SELECT mode, series.name, step, value

@@ -17,7 +17,7 @@ from curve_kit import (
 
 from watcher.analysis.detectors import reason_to_stop
 from watcher.config.settings import Rules
-from watcher.model import Direction, EvalOverrides, Pace, Sensitivity
+from watcher.model import Direction, EvalOverrides, Pace, Sensitivity, Timing
 
 RISE = line(0.3, 0.55, 0.62, 0.65, points=20)
 PLATEAU = [0.3, 0.45, 0.55, 0.6, 0.61, 0.6, 0.605, 0.595, 0.6]
@@ -91,7 +91,7 @@ def test_higher_sensitivity_alerts_sooner_and_a_runs_own_setting_wins():
 
 def test_a_decline_states_its_evidence():
     history = evals(OVERFIT) | train(line(0.5, 0.9, points=14))
-    pace = Pace(timed_seconds=600, timed_steps=10)
+    pace = Pace(usual=Timing(600, 10))
     notice = poll(history, total_steps=200, pace=pace)["eval_decline"]
     assert notice.title == "EVAL FALLING lr1e-4: reward 0.64 → 0.44, still running"
     assert notice.lines[:4] == (

@@ -1,20 +1,21 @@
 """Runs that are dead but still logging, and healthy runs that only look it."""
 
 import random
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from math import nan
 from pathlib import Path
 
 import pytest
 from curve_kit import line, noisy, poll, run_of, series
 
+from tests.runs import read_run
 from watcher.analysis.curves import summarize
 from watcher.analysis.detectors import detect, reason_to_stop, suspected_outage, wants_logs
 from watcher.analysis.training_health import training_health
 from watcher.config import Rules
 from watcher.diagnosis.replay import replay_run
-from watcher.diagnosis.run_files import read_run
 from watcher.model import EvalOverrides, LogEntry
+from watcher.sources.folder import FolderSource
 
 CASES = Path(__file__).parents[1] / "cases"
 UNAUTHORIZED = [LogEntry(0, "error", "judge answered 401 Unauthorized")]
@@ -280,7 +281,7 @@ def test_an_outage_is_suspected_only_while_errors_climb():
 def test_a_dead_part_points_to_the_rollouts_where_there_are_any():
     run, history = read_run(CASES / "accuracy-part-dies.json")
     assert poll(history)["component_collapse"].next_step.startswith("watcher rollouts {run}")
-    [alert] = replay_run(run, history, Rules())
+    [alert] = replay_run(replace(run, source=FolderSource(None).info), history, Rules())
     assert alert.notice.next_step == "watcher report {run}"
 
 

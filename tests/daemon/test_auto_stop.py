@@ -42,9 +42,9 @@ def test_it_waits_out_the_grace_stops_once_and_reports(platform, rig, announced)
     assert platform.requests["cancel"] == 1
     assert rig.kinds[-2:] == ["auto_stop", "auto_stop"]
     assert rig.last_text.splitlines() == [
-        "AUTO-STOPPED a at step 210/299",
+        "AUTO-STOPPED a at step 230/299; keep step 80",
         "Best eval reward 0.68 at step 80; baseline 0.4.",
-        "89 steps not spent.",
+        "69 steps not spent.",
     ]
 
 

@@ -47,8 +47,8 @@ def test_a_digest_tells_each_runs_outcome(platform, rig, evening):
         rig.poll(every=HOUR)
     title, first, second, third, blind = rig.last_text.splitlines()
     assert title == "DIGEST: 1 failed, 1 finished, 1 running, blind for 4 h"
-    assert first == "FAILED broken before its first step."
-    assert "baseline 0.4, best 0.68 at step 80, final 0.67. Beat the baseline" in second
+    assert first == "FAILED broken before its first step. Its logs show no error."
+    assert second == "COMPLETE done: 0.4 → 0.67, beat the baseline."
     assert third.startswith("RUNNING going at step 6/90")
     assert blind.startswith("BLIND from 1 Jan 22:02 to 02:02: HTTP 503")
 

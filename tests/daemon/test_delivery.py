@@ -31,10 +31,12 @@ def test_eight_runs_out_of_credits_are_one_message_that_names_them_all(platform,
     for run in runs:
         record_evals(run, RISE[:3])
     rig.restart(poll={"max_requests_per_second": 20})
-    rig.daemon.status.poll()
+    rig.wait(15)
+    rig.step()
     for run in runs:
         run.status = "out_of_credits"
-    rig.daemon.status.poll()
+    rig.wait(15)
+    rig.step()
     rig.daemon.couriers[0].deliver_all()
     [message] = webhook.received
     assert all(f"OUT OF CREDITS {run.name}" in message["message"] for run in runs)

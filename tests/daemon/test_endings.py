@@ -48,16 +48,33 @@ def test_a_failure_carries_its_decisive_line_and_advice(platform, rig):
     assert rig.alerts[0].notice.next_step == "watcher logs lr3e-5"
 
 
-@pytest.mark.parametrize("status", ["failed", "complete"])
-def test_an_ending_is_announced_at_once_when_nothing_else_can_be_fetched(platform, rig, status):
+def test_a_failure_is_announced_at_once_when_nothing_else_can_be_fetched(platform, rig):
     run = platform.launch("a")
-    record_evals(run, RISE[:3])
     rig.poll()
     platform.intercept = lambda request: None if request.route == "list" else Reply(500)
-    run.status = status
+    run.status = "failed"
     rig.poll()
-    assert rig.kinds == [status]
+    assert rig.kinds == ["failed"]
     assert "could not be fetched" in rig.last_text
+
+
+@pytest.mark.parametrize(
+    ("polls_refused", "title"),
+    [(2, "ENDED EARLY a at step 100/4999"), (9, "MAY HAVE ENDED EARLY a at step 90/4999")],
+)
+def test_a_busy_platform_does_not_make_an_early_end_a_success(platform, rig, polls_refused, title):
+    run = platform.launch("a", 5000)
+    record_evals(run, RISE)
+    rig.poll()
+    record_evals(run, [0.68])
+    busy = Reply(429, headers={"Retry-After": "4"})
+    platform.intercept = lambda request: None if request.route == "list" else busy
+    run.status = "complete"
+    rig.wait(15)
+    rig.poll(polls_refused, every=5)
+    platform.intercept = None
+    rig.poll(4)
+    assert [alert.notice.title.split(";")[0] for alert in rig.alerts] == [title]
 
 
 def test_a_summary_waits_for_scalars_that_come_after_the_end(platform, rig):
@@ -66,12 +83,11 @@ def test_a_summary_waits_for_scalars_that_come_after_the_end(platform, rig):
     rig.poll()
     run.status = "complete"
     rig.poll()
+    assert "complete" not in rig.kinds
     record_evals(run, [0.7])
     add_rollouts(run)
-    rig.poll(2)
-    assert "complete" not in rig.kinds
     rig.poll()
-    assert rig.last_text.startswith("COMPLETE a: beat the baseline, 0.4 → 0.7")
+    assert rig.last_text.startswith("COMPLETE a: 0.4 → 0.7, beat the baseline")
     assert "averages" in rig.last_text
 
 
@@ -124,13 +140,19 @@ def test_a_run_launched_and_ended_while_the_watcher_was_down_is_reported(platfor
     assert rig.kinds == ["failed"]
 
 
-def test_a_run_discovered_as_failed_is_not_stored_before_its_alert(platform, rig, watcher):
+def test_a_run_discovered_as_failed_is_not_stored_before_its_alert(platform, rig):
     rig.poll()
     platform.launch("quick", status="failed", created_at=rig.clock.now() + 10)
-    platform.intercept = lambda r: r.route == "logs" and platform.closed.wait() and None
-    rig.daemon.status.poll()
-    assert (watcher("list", "--json").json, rig.kinds) == ([], [])
-    rig.daemon.status.evidence.finish()
+    stored = []
+
+    def look_at_the_database(request):
+        if request.route == "logs":
+            with rig.store.reading() as db:
+                stored.append(db.runs.watched())
+
+    platform.intercept = look_at_the_database
+    rig.poll()
+    assert stored == [[]]
     assert rig.kinds == ["failed"]
 
 

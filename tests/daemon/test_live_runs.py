@@ -156,7 +156,7 @@ def test_a_point_revised_without_a_new_step_is_noticed_in_time(platform, rig, wa
     record_evals(run, [0.1, 0.2])
     rig.poll()
     run.replace("eval", "reward", [[0, 0.15], [10, 0.2]])
-    rig.poll(31, every=1)
+    rig.poll(31)
     assert watcher("export", "a").json["scalars"]["eval"]["reward"][0]["value"] == 0.15
 
 

@@ -89,9 +89,8 @@ def test_hung_logs_hold_up_no_other_ending(platform, rig):
     rig.poll()
     platform.intercept = lambda r: r.run_id == hung.id and platform.closed.wait() and None
     hung.status = other.status = "failed"
-    rig.daemon.status.poll()
-    assert [alert.run_name for alert in rig.alerts] == ["other"]
-    eventually(lambda: len(rig.alerts) == 2)
+    rig.poll()
+    assert [alert.run_name for alert in rig.alerts] == ["other", "hung"]
 
 
 def test_a_connection_that_fails_every_other_poll_sends_nothing(platform, rig):
@@ -205,16 +204,14 @@ def test_one_blip_does_not_spoil_a_completions_figures(platform, rig):
     run.status = "complete"
     platform.intercept = lambda request: blips.pop() if blips and request.run_id else None
     rig.poll(4)
-    assert rig.last_text.startswith("COMPLETE a: beat the baseline")
+    assert rig.last_text.startswith("COMPLETE a: 0.4 → 0.67, beat the baseline")
 
 
 def test_more_hung_runs_than_workers_delay_no_healthy_one(platform, rig, watcher):
     hung = {platform.launch(f"hung-{n}", id=f"hung-{n}").id for n in range(10)}
     record_evals(platform.launch("healthy"), RISE[:1])
     platform.intercept = lambda r: r.run_id in hung and platform.closed.wait() and None
-    rig.daemon.status.poll()
-    rig.daemon.progress.step()
-    assert watcher("status", "healthy", "--json").json["latest_step"] == 0
+    eventually(lambda: rig.step() or watcher("list", "--json").json[-1]["latest_step"] == 0, 10)
 
 
 def test_a_token_that_is_rejected_early_is_renewed_in_the_same_poll(

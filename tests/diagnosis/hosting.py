@@ -3,11 +3,12 @@
 import json
 import random
 import time
-from dataclasses import replace
+from contextlib import closing
 
 from watcher.config import Poll
 from watcher.demo.platform import HostedExample, HostedRollout, Reply
-from watcher.sources.castform.client import Client
+from watcher.model import PollState, Run
+from watcher.sources.castform import CastformSource
 
 OVERFIT = [0.40, 0.46, 0.52, 0.58, 0.62, 0.65, 0.62, 0.58, 0.54, 0.50, 0.47, 0.44]
 RISING = [0.40, 0.45, 0.50, 0.54, 0.57, 0.60, 0.62, 0.63, 0.64, 0.645, 0.65, 0.655]
@@ -28,11 +29,13 @@ def trained(platform, name, evals, scalar="reward", **fields):
 
 def register(store, hosted, age=0.0):
     """Store the run as a daemon would have, `age` seconds ago."""
-    with Client(Poll(max_requests_per_second=1000)) as client, store.writing() as db:
-        details = client.details(hosted.id)
-        run = client.new_run(client.run_info(hosted.id)).with_details(details)
-        run = db.runs.add(replace(run, polled_at=time.time() - age))
-        db.scalars.merge(run.key, client.scalars(run.id, details).history)
+    with closing(CastformSource(Poll(max_requests_per_second=1000))) as source:
+        reading = source.read_whole(source.describe(hosted.id))
+    state = PollState(polled_at=time.time() - age, confirmed=True)
+    with store.writing() as db:
+        db.sources.save(source.info)
+        run = db.runs.add(Run(source.info, reading.info, state=state, cursor=reading.cursor))
+        db.scalars.apply(run.key, reading)
     return run
 
 

@@ -16,7 +16,7 @@ def run(platform, monkeypatch):
 
 def stop_requested_at(store):
     with store.reading() as db:
-        return db.runs.find("run").stop_requested_at
+        return db.runs.find("run").choices.stop_requested_at
 
 
 def test_the_best_steps_checkpoint_is_asked_for_one_token(platform, run, watcher):
@@ -129,7 +129,7 @@ def test_waits_exit_code_tells_the_outcome(platform, run, watcher, status, code)
     run.status = status
     result = watcher("wait", "run", "other", "--timeout", 0, "--json")
     assert (result.code, [row["status"] for row in result.json]) == (code, [status, "complete"])
-    assert (platform.requests["list"], platform.requests["run"]) == (1, 1)
+    assert platform.requests["list"] == 1
 
 
 def test_wait_rides_out_an_outage(platform, run, watcher):

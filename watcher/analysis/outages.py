@@ -1,15 +1,32 @@
-"""Whether the watcher can see: the platform answers, and the login works and will keep working."""
+"""Whether the watcher can see a source: it answers, the login works, and the polls keep up."""
 
 from dataclasses import replace
 
 from watcher.config import Rules, Settings
-from watcher.model import Cleared, Condition, Finding, Firing, Kind, Notice, Outage, SourceHealth
+from watcher.model import (
+    Cleared,
+    Condition,
+    Finding,
+    Firing,
+    Kind,
+    Notice,
+    Outage,
+    SourceHealth,
+    SourceInfo,
+)
+from watcher.text import plural
 from watcher.times import MINUTE, duration
 
 _LONGEST_REJECTION = MINUTE  # waiting does not mend a login, so this is said sooner
-_SPELLS_KEPT = 50
+_OUTAGES_KEPT = 50
 _DOCTOR = "watcher doctor"
-_UNWATCHED = "No run is being watched meanwhile. Training itself may be fine."
+_UNWATCHED = "None of its runs is being watched meanwhile. Training itself may be fine."
+
+_Step = tuple[SourceHealth, list[Finding]]
+
+
+def condition_name(kind: Kind, source: SourceInfo) -> str:
+    return f"{kind}:{source.id}"
 
 
 def longer_failing(failing_for: float, elapsed: float, rules: Rules) -> float:
@@ -17,68 +34,121 @@ def longer_failing(failing_for: float, elapsed: float, rules: Rules) -> float:
     return failing_for + min(max(elapsed, 0.0), rules.blind_after / 2)
 
 
-def _discovering_since(sight: SourceHealth, now: float, settings: Settings) -> float | None:
-    """From the first attempt, good or not: what is launched after it is ours to report."""
-    return sight.discovering_since or (now if settings.poll.discover else None)
+def is_behind(health: SourceHealth, settings: Settings) -> bool:
+    """Whether polls wait so long that the runs' data goes stale."""
+    return health.behind_by > settings.poll.stale_after - settings.poll.progress_every
 
 
 def after_success(
-    sight: SourceHealth, now: float, settings: Settings
-) -> tuple[SourceHealth, list[Finding]]:
-    gap = 0.0 if sight.good_at is None else max(0.0, now - sight.good_at)
-    spells = sight.blind_spells
+    source: SourceInfo, health: SourceHealth, now: float, settings: Settings
+) -> _Step:
+    gap = 0.0 if health.good_at is None else max(0.0, now - health.good_at)
+    outages = health.outages
     if gap > settings.blind_gap:
-        reason = sight.error or "the watcher was not running, or its machine slept"
-        spells = (*spells, Outage(now - gap, now, reason))[-_SPELLS_KEPT:]
-    blind = f"It was blind for {duration(gap or sight.failing_for)}."
+        reason = health.error or "the watcher was not running, or its machine slept"
+        outages = (*outages, Outage(now - gap, now, reason))[-_OUTAGES_KEPT:]
+    blind = f"It was blind for {duration(gap or health.failing_for)}."
     lines = (f"{blind} Anything that happened meanwhile is reported separately.",)
-    return SourceHealth(_discovering_since(sight, now, settings), now, now, blind_spells=spells), [
-        Cleared(kind, Notice(Kind.RECOVERED, title, lines))
+    health = replace(
+        _attempted(health, now, settings),
+        good_at=now,
+        failures=0,
+        failing_for=0.0,
+        error=None,
+        rejections=0,
+        outages=outages,
+    )
+    return health, [
+        Cleared(condition_name(kind, source), Notice(Kind.RECOVERED, title, lines))
         for kind, title in (
-            (Kind.PLATFORM_UNREACHABLE, "RECOVERED: the watcher can reach Castform again"),
-            (Kind.AUTH_FAILED, "RECOVERED: Castform accepts the watcher's login again"),
+            (Kind.PLATFORM_UNREACHABLE, f"RECOVERED: the watcher can reach {source.title} again"),
+            (Kind.AUTH_FAILED, f"RECOVERED: {source.title} accepts the watcher's login again"),
         )
     ]
 
 
 def after_failure(
-    sight: SourceHealth, now: float, error: str, rejected: bool, settings: Settings
-) -> tuple[SourceHealth, list[Finding]]:
+    source: SourceInfo,
+    health: SourceHealth,
+    now: float,
+    error: str,
+    rejected: bool,
+    settings: Settings,
+) -> _Step:
     rules = settings.rules
-    elapsed = now - sight.attempted_at if sight.failures and sight.attempted_at else 0.0
-    sight = replace(
-        sight,
-        discovering_since=_discovering_since(sight, now, settings),
-        attempted_at=now,
-        failures=sight.failures + 1,
-        failing_for=longer_failing(sight.failing_for, elapsed, rules),
+    elapsed = now - health.attempted_at if health.failures and health.attempted_at else 0.0
+    health = replace(
+        _attempted(health, now, settings),
+        failures=health.failures + 1,
+        failing_for=longer_failing(health.failing_for, elapsed, rules),
         error=error,
-        rejections=sight.rejections + 1 if rejected else 0,
+        rejections=health.rejections + 1 if rejected else 0,
     )
-    if sight.rejections > 1 and sight.failing_for >= min(rules.blind_after, _LONGEST_REJECTION):
-        title = "LOGIN FAILED: the watcher cannot see your runs"
-        fix = "Log in again on the watcher's machine (no restart needed), or give it a new API key."
-        lines = (f"Cause: {error}.", _UNWATCHED, fix)
-        notice = Notice(Kind.AUTH_FAILED, title, lines, "castform login")
-    elif not rejected and sight.failing_for >= rules.blind_after:
-        title = f"CASTFORM UNREACHABLE: no good answer for {duration(sight.failing_for)}"
-        notice = Notice(Kind.PLATFORM_UNREACHABLE, title, (f"Cause: {error}.", _UNWATCHED), _DOCTOR)
+    lines = (f"Cause: {error}.", _UNWATCHED)
+    if health.rejections > 1 and health.failing_for >= min(rules.blind_after, _LONGEST_REJECTION):
+        title = f"LOGIN FAILED: the watcher cannot see your runs on {source.title}"
+        notice = _about_login(Kind.AUTH_FAILED, title, lines, source)
+    elif not rejected and health.failing_for >= rules.blind_after:
+        subject = source.title.upper() if source.title.isalpha() else source.title
+        title = f"{subject} UNREACHABLE" if subject.isupper() else f"UNREACHABLE {subject}"
+        title += f": no good answer for {duration(health.failing_for)}"
+        notice = Notice(Kind.PLATFORM_UNREACHABLE, title, lines, _DOCTOR)
     else:
-        return sight, []
-    return sight, [Firing(notice, Condition(notice.kind))]
+        return health, []
+    return health, [Firing(notice, Condition(condition_name(notice.kind, source)))]
+
+
+def with_backlog(
+    source: SourceInfo, health: SourceHealth, lag: float, runs: int, now: float, settings: Settings
+) -> _Step:
+    """`lag` is how long the oldest due poll of `runs` runs has waited. Comes before a success."""
+    name, poll = condition_name(Kind.FALLING_BEHIND, source), settings.poll
+    health = replace(health, behind_by=lag)
+    if not is_behind(health, settings):
+        notice = Notice(
+            Kind.RECOVERED, f"RECOVERED: the watcher keeps up with {source.title} again"
+        )
+        caught_up: list[Finding] = [Cleared(name, notice)] if lag < poll.progress_every else []
+        return replace(health, behind_for=0.0), caught_up
+    elapsed = now - (health.attempted_at or now)
+    health = replace(health, behind_for=longer_failing(health.behind_for, elapsed, settings.rules))
+    if health.behind_for < settings.rules.blind_after:
+        return health, []
+    title = f"FALLING BEHIND: progress polls of {source.title} are {duration(lag)} late"
+    lines = (
+        f"{plural(runs, 'run')} cannot all be read every {duration(poll.progress_every)}, so "
+        "stalls and declines will be noticed late. Endings that its list shows are still prompt.",
+        f"Raise poll.max_requests_per_second (now {poll.max_requests_per_second:g}) or "
+        "poll.progress_every, or watch fewer runs.",
+    )
+    return health, [Firing(Notice(Kind.FALLING_BEHIND, title, lines, _DOCTOR), Condition(name))]
 
 
 def login_expiry(
-    expires_at: float | None, warned: Condition | None, now: float, rules: Rules
+    source: SourceInfo, health: SourceHealth, warned: Condition | None, now: float, rules: Rules
 ) -> list[Finding]:
-    """`expires_at` is None for a credential that does not expire."""
+    if health.login is None:
+        return []
+    name, expires_at = condition_name(Kind.LOGIN_EXPIRING, source), health.login.expires_at
     if warned and warned.value != expires_at:
         lasts = "does not expire" if expires_at is None else f"lasts {duration(expires_at - now)}"
         notice = Notice(Kind.RECOVERED, f"RECOVERED: the watcher has a new login, which {lasts}")
-        return [Cleared(Kind.LOGIN_EXPIRING, notice)]
+        return [Cleared(name, notice)]
     if expires_at is None or not 0 < expires_at - now <= rules.login_warning:
         return []
     title = f"LOGIN EXPIRING in {duration(expires_at - now)}: the watcher will go blind"
-    lines = ("Log in again on the watcher's machine, or give it an API key.",)
-    notice = Notice(Kind.LOGIN_EXPIRING, title, lines, "castform login")
-    return [Firing(notice, Condition(Kind.LOGIN_EXPIRING, value=expires_at))]
+    notice = _about_login(Kind.LOGIN_EXPIRING, title, (), source)
+    return [Firing(notice, Condition(name, value=expires_at))]
+
+
+def _about_login(kind: Kind, title: str, lines: tuple[str, ...], source: SourceInfo) -> Notice:
+    if source.login_command is None:
+        return Notice(kind, title, (*lines, f"Fix: {source.login_fix}."), _DOCTOR)
+    fix = "Log in again on the watcher's machine (no restart needed), or give it a new API key."
+    return Notice(kind, title, (*lines, fix), source.login_command)
+
+
+def _attempted(health: SourceHealth, now: float, settings: Settings) -> SourceHealth:
+    """Discovery counts from the first attempt, good or not: what is launched later is ours."""
+    since = health.discovering_since or (now if settings.poll.discover else None)
+    return replace(health, discovering_since=since, attempted_at=now)

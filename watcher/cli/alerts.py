@@ -1,28 +1,17 @@
 """Reading alerts, and holding them back."""
 
 import time
-from collections import defaultdict
-from functools import partial
 from typing import Annotated
 
 import typer
 
-from watcher.cli.options import JsonOption, parsed
-from watcher.cli.output import print_json, say, warn
-from watcher.cli.workspace import Workspace
-from watcher.config.values import parse_choice
-from watcher.model import (
-    Alert,
-    DaemonStatus,
-    Delivery,
-    DeliveryState,
-    Kind,
-    Mute,
-    Severity,
-    SourceHealth,
-)
-from watcher.text import plural
-from watcher.times import clock_time, duration, iso, parse_duration
+from watcher.cli.options import JsonOption
+from watcher.cli.output import print_json, say
+from watcher.cli.session import open_watcher
+from watcher.core.alerts import AlertView, DeliveryView
+from watcher.model import DeliveryState, Kind, Severity
+from watcher.text import one_line, plural
+from watcher.times import clock_time
 
 _STYLES = {Severity.INFO: "bold", Severity.WARNING: "bold yellow", Severity.CRITICAL: "bold red"}
 _LARGEST_ID = 2**63 - 1
@@ -46,66 +35,31 @@ def alerts(
     Example:
       watcher alerts --since 40
     """
-    workspace, now = Workspace(ctx), time.time()
-    deliveries = defaultdict(list)
-    with workspace.store.reading() as db:
-        found, mutes = db.alerts.after(since), db.mutes.active(now)
-        for delivery in db.outbox.after(since):
-            deliveries[delivery.alert.id].append(delivery)
-        polled_at = db.facts.get(SourceHealth, db.facts.get(DaemonStatus).source).good_at
+    watcher, now = open_watcher(ctx), time.time()
+    views = watcher.alerts(since)
     if as_json:
-        print_json([_facts(alert, deliveries[alert.id]) for alert in found])
-    else:
-        for alert in found:
-            is_muted = any(mute.holds(alert) for mute in mutes)
-            at = clock_time(alert.at, now, workspace.settings.timezone)
-            _print(alert, at, [_state(delivery, is_muted) for delivery in deliveries[alert.id]])
-        if not found:
-            say("No alerts.")
-    if polled_at and now - polled_at > workspace.settings.poll.stale_after:
-        warn(
-            f"Stale: the last good poll was {duration(now - polled_at)} ago. See `watcher health`."
-        )
+        print_json(views)
+        return
+    for view in views:
+        _print(view, clock_time(view.alert.at, now, watcher.workspace.settings.timezone))
+    if not views:
+        say("No alerts.")
 
 
-def _facts(alert: Alert, deliveries: list[Delivery]) -> dict[str, object]:
-    return {
-        "id": alert.id,
-        "kind": alert.notice.kind,
-        "severity": alert.severity,
-        "run_id": alert.run_id,
-        "at": iso(alert.at),
-        "title": alert.notice.title,
-        "body": "\n".join(alert.notice.lines),
-        "next": alert.notice.next_step,
-        "url": alert.url,
-        "step": alert.step,
-        "follows": alert.follows,
-        "deliveries": [
-            {
-                "channel": d.channel,
-                "state": d.state,
-                "attempts": d.attempts,
-                "last_error": d.last_error,
-            }
-            for d in deliveries
-        ],
-    }
-
-
-def _print(alert: Alert, at: str, states: list[str]) -> None:
-    style = "bold green" if alert.notice.kind is Kind.RECOVERED else _STYLES[alert.severity]
-    say(f"#{alert.id}, {at}  {alert.notice.title}", style)
-    for line in alert.notice.lines:
+def _print(view: AlertView, at: str) -> None:
+    style = "bold green" if view.kind is Kind.RECOVERED else _STYLES[view.severity]
+    say(f"#{view.id}, {at}  {view.title}", style)
+    for line in view.alert.notice.lines:
         say(line, indent=2)
-    if alert.notice.next_step:
-        say(f"Next: {alert.notice.next_step}", indent=2)
+    if view.next:
+        say(f"Next: {view.next}", indent=2)
+    states = [_state(delivery, view.is_muted) for delivery in view.deliveries]
     for state in states or ["No channel takes this alert."]:
         say(state, "dim", indent=2)
     say()
 
 
-def _state(delivery: Delivery, is_muted: bool) -> str:
+def _state(delivery: DeliveryView, is_muted: bool) -> str:
     text = f"{delivery.channel}: {delivery.state}"
     if delivery.state is DeliveryState.PENDING and is_muted:
         text += " (muted)"
@@ -129,12 +83,10 @@ def mute(
     Example:
       watcher mute lr3e-5 --kind eval_decline --for 8h
     """
-    workspace, now = Workspace(ctx), time.time()
-    until = now + parsed("--for", parse_duration, length)
-    run_key, of_kind, scope = _scope(workspace, reference, kind)
-    with workspace.store.writing() as db:
-        db.mutes.set(Mute(until, run_key, of_kind))
-    say(f"Muted {scope} until {clock_time(until, now, workspace.settings.timezone)}.")
+    watcher = open_watcher(ctx)
+    view = watcher.mute(reference, kind=kind, duration=length)
+    until = clock_time(view.mute.until, time.time(), watcher.workspace.settings.timezone)
+    say(f"Muted {_scope(view.run.label if view.run else None, view.kind)} until {until}.")
 
 
 def unmute(ctx: typer.Context, reference: OptionalRun = None, kind: KindOption = None) -> None:
@@ -144,21 +96,12 @@ def unmute(ctx: typer.Context, reference: OptionalRun = None, kind: KindOption =
     Example:
       watcher unmute lr3e-5
     """
-    workspace, now = Workspace(ctx), time.time()
-    run_key, of_kind, scope = _scope(workspace, reference, kind)
-    with workspace.store.writing() as db:
-        before = db.mutes.active(now)
-        db.mutes.lift(run_key, of_kind)
-        left = db.mutes.active(now)
-    say(f"Unmuted {scope}." if left != before else f"There was no mute on {scope}.")
-    if left:
+    watcher, scope = open_watcher(ctx), _scope(reference, kind)
+    lifted = watcher.unmute(reference, kind=kind)
+    say(f"Unmuted {scope}." if lifted else f"There was no mute on {scope}.")
+    if left := watcher.mutes():
         say(f"{plural(len(left), 'other mute')} still in force; `watcher unmute` lifts all.")
 
 
-def _scope(
-    workspace: Workspace, reference: str | None, kind: str | None
-) -> tuple[int | None, Kind | None, str]:
-    of_kind = None if kind is None else parsed("--kind", partial(parse_choice, Kind), kind)
-    run = None if reference is None else workspace.registered(reference)
-    words = f"{of_kind or 'all'} alerts" + (f" of {run.label}" if run else "")
-    return run.key if run else None, of_kind, words
+def _scope(run: str | None, kind: str | None) -> str:
+    return f"{kind or 'all'} alerts" + (f" of {one_line(run, 80)}" if run else "")

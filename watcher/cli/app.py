@@ -102,7 +102,7 @@ def watcher(
         bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Watches Castform training runs, and tells you when one needs you.
+    """Watches training runs, on Castform or elsewhere, and tells you when one needs you.
 
     \b
     Example:

@@ -5,16 +5,13 @@ from string import ascii_uppercase
 
 import typer
 
-from watcher.analysis.curves import summarize
 from watcher.cli import options
 from watcher.cli.output import paragraph, print_json, print_table, say, write_page
 from watcher.cli.plot import print_plot
-from watcher.cli.run_facts import data_age, judged_facts
-from watcher.cli.workspace import Workspace
+from watcher.cli.report import data_age
+from watcher.cli.session import open_watcher
 from watcher.diagnosis import pages
-from watcher.diagnosis.comparison import Comparison, Entry, add_launch_args, rank
-from watcher.diagnosis.missing import EXTRAS_TIMEOUT
-from watcher.errors import UsageError
+from watcher.diagnosis.comparison import Comparison
 from watcher.model import Run
 from watcher.text import clip, clip_name
 
@@ -38,36 +35,15 @@ def compare(
     Example:
       watcher compare lr1e-5 lr3e-5 lr1e-4
     """
-    asked = options.overrides_from(metric, direction, None, None)
-    workspace, entries = Workspace(ctx), {}
-    for loaded in map(workspace.load, runs):
-        summary = summarize(loaded.history, asked.over(workspace.judging(loaded.run)))
-        entries[loaded.run.id] = Entry(loaded.run, summary, loaded.stale)
-    if len(entries) < 2:
-        raise UsageError("Give at least two different runs. For one, there is `watcher report`.")
-    result = rank(list(entries.values()))
-    add_launch_args(result, workspace.client.within(EXTRAS_TIMEOUT + len(entries)))
+    watcher = open_watcher(ctx)
+    view = watcher.compare(*runs, metric=metric, direction=direction)
     if html is not None:
-        page = pages.comparison_page(result, workspace.settings.timezone)
+        page = pages.comparison_page(view.comparison, watcher.workspace.settings.timezone)
         write_page(page, html, "comparison", quietly=as_json)
     if as_json:
-        print_json(_comparison_json(result))
+        print_json(view)
     elif html is None:
-        _print_comparison(result)
-
-
-def _comparison_json(result: Comparison) -> dict[str, object]:
-    return {
-        "metric": result.metric and result.metric.name,
-        "direction": result.metric and result.metric.direction,
-        "runs": [
-            {"rank": e.rank, "tied": e.tied} | judged_facts(e.run, e.summary, e.stale)
-            for e in result.entries
-        ],
-        "differing_args": result.differing_args,
-        "findings": result.conclusion(),
-        "missing": result.missing,
-    }
+        _print_comparison(view.comparison)
 
 
 def _print_comparison(result: Comparison) -> None:
@@ -119,7 +95,7 @@ def _print_comparison(result: Comparison) -> None:
 
 
 def _polled_at(run: Run) -> float:
-    return run.polled_at or 0
+    return run.state.polled_at or 0
 
 
 def _argument(value: object) -> str:

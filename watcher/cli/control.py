@@ -1,24 +1,19 @@
 """`checkpoint`, `stop` and `wait`: acting on a run."""
 
-import re
 import sys
-from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
-from watcher.analysis.curves import describe_best, summarize
+from watcher.analysis.lifecycle.ending_notices import headline
 from watcher.cli import options
 from watcher.cli.output import print_json, print_table, say, warn
-from watcher.cli.workspace import Workspace
-from watcher.diagnosis import checkpoints, stopping
-from watcher.diagnosis.waiting import UNSEEN, Waiter
+from watcher.cli.session import open_watcher
+from watcher.core import arguments, references, stopping, waiting
+from watcher.core.waiting import Ending, WaitView
 from watcher.errors import UsageError
-from watcher.model import Run, RunInfo
-from watcher.sources.castform.inference import Serving, is_checkpoint_name
-from watcher.sources.castform.profile import run_id_in
-from watcher.text import one_line
-from watcher.times import duration, parse_duration
+from watcher.model import Outcome, Phase, Run
+from watcher.sources.castform.inference import Serving
 
 TIMED_OUT = 3
 _SERVING = {
@@ -34,7 +29,7 @@ def checkpoint(
     ctx: typer.Context,
     run: options.RunArgument,
     step: Annotated[
-        int | None, typer.Option(min=0, metavar="N", help="By default, the best eval's step.")
+        int | None, typer.Option(min=0, metavar="N", help="By default, the step to keep.")
     ] = None,
     model: Annotated[
         str | None,
@@ -53,34 +48,13 @@ def checkpoint(
     Example:
       watcher checkpoint lr1e-4 --step 100
     """
-    patience, workspace = _seconds(timeout), Workspace(ctx)
-    model = one_line(model or "", 500) or None
-    if model and is_checkpoint_name(model):
-        if step is not None:
-            raise UsageError("A whole checkpoint name already holds its step; leave out --step.")
-        found = workspace.resolve(run)
-    else:
-        if step is None:
-            loaded = workspace.load(run)
-            found, summary = loaded.run, summarize(loaded.history, workspace.judging(loaded.run))
-            step = checkpoints.step_to_keep(summary)
-            warn(describe_best(summary) or "With no eval to choose by, this is the latest one.")
-        else:
-            found = workspace.resolve(run)
-        model = checkpoints.model_name(workspace.client, found.id, step, model)
-    warn("Asking for one token, which spends credits.")
-    probe = checkpoints.probe_until_served(
-        workspace.client,
-        model,
-        patience,
-        lambda reason: warn(f"Retrying for up to {duration(patience)}: {reason}"),
-    )
+    view = open_watcher(ctx).checkpoint(run, step=step, model=model, timeout=timeout)
     if as_json:
-        print_json({"run_id": found.id, "step": step} | asdict(probe))
+        print_json(view)
     else:
-        say(probe.model, "bold")
-        say(_SERVING[probe.state].format(reason=probe.reason))
-    raise typer.Exit(0 if probe.state is Serving.SERVED else 1)
+        say(view.model, "bold")
+        say(_SERVING[view.state].format(reason=view.reason))
+    raise typer.Exit(0 if view.state is Serving.SERVED else 1)
 
 
 def stop(
@@ -97,25 +71,24 @@ def stop(
     Example:
       watcher stop lr1e-4
     """
-    workspace, said = Workspace(ctx), None
-    found = workspace.resolve(run)
-    if found.key:
-        found = found.with_info(workspace.ask_platform(found.id))
+    workspace = open_watcher(ctx).workspace
+    found = stopping.as_it_stands(workspace, references.resolve(workspace, run))
     if stopping.can_be_stopped(found):
         (warn if as_json else say)(f"{found.label} is {found.status}. {stopping.WHAT_A_STOP_KEEPS}")
         if not yes:
             _ask_to_stop(found)
-        found, said = stopping.stop_run(workspace.client, workspace.store, found)
+    view = stopping.stop(workspace, found)
+    found = view.run
     if as_json:
-        print_json(_run_json(found) | {"requested": said is not None, "message": said})
-    elif said is None:
+        print_json(view)
+    elif not view.requested:
         say(f"{found.label} has already ended ({found.status}); there is nothing to stop.")
     elif stopping.can_be_stopped(found):
         say(f"The stop was accepted, but {found.label} is still {found.status}.")
-        say(f"Next: watcher wait {workspace.handle(found)}")
+        say(f"Next: watcher wait {references.handle(workspace, found)}")
     else:
         say(f"Stopped {found.label}: its status is now {found.status}.")
-        if found.status == "complete":
+        if found.phase is Phase.COMPLETE:
             say("Castform says that of a stopped run with no job. It does not mean it finished.")
 
 
@@ -125,6 +98,7 @@ def wait(
     timeout: Annotated[
         str | None, typer.Option(metavar="DURATION", help='Such as "2h", or seconds.')
     ] = None,
+    expect: options.ExpectOption = None,
     as_json: options.JsonOption = False,
 ) -> None:
     """Block until the runs have ended. Needs no daemon.
@@ -135,40 +109,32 @@ def wait(
       1  a run failed, was stopped, or cannot be seen
       2  bad usage
       3  the timeout came first
+      4  a complete run's outcome is not the one expected
 
     \b
     Example:
-      watcher wait lr3e-5 --timeout 8h && watcher report lr3e-5
+      watcher wait lr3e-5 --timeout 8h --expect improved && ./deploy.sh
     """
-    patience = None if timeout is None else _seconds(timeout)
-    workspace = Workspace(ctx)
-    client = workspace.client
-    # Not `resolve`: that asks the platform, whose being down is something to wait out.
-    found = [workspace.find(r) or client.new_run(RunInfo(run_id_in(r), UNSEEN)) for r in runs]
-    waiter = Waiter(client, found, warn)
-    waiter.wait(workspace.settings.poll.status_every, patience)
-    outcomes = [(run, _outcome(run, workspace.find(run.id))) for run in waiter.runs.values()]
+    patience = None if timeout is None else arguments.seconds("--timeout", timeout)
+    expected = options.expected_outcomes(expect)
+    views = waiting.wait(open_watcher(ctx).workspace, runs, patience, is_strict=expect is not None)
     if as_json:
-        print_json([_run_json(run) | {"outcome": outcome} for run, outcome in outcomes])
+        print_json(views)
     else:
-        rows = ((run.label, run.status, outcome.replace("_", " ")) for run, outcome in outcomes)
-        print_table(("RUN", "STATUS", "OUTCOME"), rows, shrink="RUN")
-    if waiter.live:
-        raise typer.Exit(TIMED_OUT)
-    raise typer.Exit(0 if all(outcome == "complete" for _, outcome in outcomes) else 1)
+        print_table(("RUN", "STATUS", "ENDING", "OUTCOME", "KEEP"), map(_row, views), shrink="RUN")
+    endings = {view.outcome for view in views}
+    if endings != {Ending.COMPLETE}:
+        raise typer.Exit(TIMED_OUT if Ending.TIMED_OUT in endings else 1)
+    if any(view.run_outcome not in expected for view in views):
+        raise typer.Exit(options.UNEXPECTED_OUTCOME)
 
 
-def _outcome(run: Run, stored: Run | None) -> str:
-    if not run.ended:
-        return "timed_out"
-    if run.status == "complete":  # also what the platform calls a stopped run that had no job
-        cut_short = stored and stored.stop_requested_at and stored.steps_left != 0
-        return "stopped" if cut_short else "complete"
-    return "stopped" if run.status == "cancelled" else "failed"
-
-
-def _run_json(run: Run) -> dict[str, object]:
-    return {"id": run.id, "name": run.name, "status": run.status}
+def _row(view: WaitView) -> tuple[object, ...]:
+    run = view.run
+    ending = headline(run).lower() if run.ended_early else view.outcome.replace("_", " ")
+    is_misleading = ending != Ending.COMPLETE and view.run_outcome is Outcome.IMPROVED
+    outcome = None if is_misleading else view.run_outcome.replace("_", " ")
+    return run.label, view.status, ending, outcome, view.keep_step
 
 
 def _ask_to_stop(run: Run) -> None:
@@ -178,9 +144,3 @@ def _ask_to_stop(run: Run) -> None:
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
         warn(f"{run.label} was not stopped.")
         raise typer.Exit(1)
-
-
-def _seconds(timeout: str) -> float:
-    if re.fullmatch(r"\d{1,9}(\.\d+)?", timeout.strip()):
-        return float(timeout)
-    return options.parsed("--timeout", parse_duration, timeout)

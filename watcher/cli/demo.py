@@ -68,7 +68,9 @@ def demo(
 
 
 def _play(night: Night, store: Store, daemon: subprocess.Popen[bytes]) -> None:
-    _until(store, daemon, lambda db: any(r.polled_at for r in db.runs.watched()), _START_TIMEOUT)
+    _until(
+        store, daemon, lambda db: any(r.state.polled_at for r in db.runs.watched()), _START_TIMEOUT
+    )
     for tick in range(1, TICKS + 1):
         night.play(tick)
         time.sleep(_TICK)
@@ -79,8 +81,8 @@ def _play(night: Night, store: Store, daemon: subprocess.Popen[bytes]) -> None:
 
 
 def _has_told_all(db: Transaction) -> bool:
-    told = sum(run.settled for run in db.runs.watched()) + len(
-        db.conditions.named(Kind.NO_PROGRESS)
+    told = sum(run.state.settled for run in db.runs.watched()) + len(
+        db.conditions.of_kinds(Kind.NO_PROGRESS)
     )
     return told == len(CAST)
 

@@ -1,16 +1,11 @@
 """Asking after the daemon."""
 
-import time
-
 import typer
 
 from watcher.cli.options import JsonOption
 from watcher.cli.output import print_json, say
-from watcher.cli.workspace import Workspace
-from watcher.daemon.doctor import check_overnight
-from watcher.daemon.health import Check, check_daemon, check_work
-from watcher.daemon.lock import is_running
-from watcher.model import DaemonStatus
+from watcher.cli.session import open_watcher
+from watcher.core.health import HealthView
 
 
 def health(ctx: typer.Context, as_json: JsonOption = False) -> None:
@@ -20,12 +15,7 @@ def health(ctx: typer.Context, as_json: JsonOption = False) -> None:
     Example:
       watcher health || echo "nobody is watching"
     """
-    store = Workspace(ctx).store
-    running = is_running(store.path)
-    with store.reading() as db:
-        pulse, now = db.facts.get(DaemonStatus), time.time()
-        checks = [check_daemon(pulse, running, now), *check_work(db, pulse, now)]
-    _report(checks, as_json, "Healthy.", "Not healthy.")
+    _report(open_watcher(ctx).health(), as_json, "Healthy.", "Not healthy.")
 
 
 def doctor(ctx: typer.Context, as_json: JsonOption = False) -> None:
@@ -37,23 +27,19 @@ def doctor(ctx: typer.Context, as_json: JsonOption = False) -> None:
     Example:
       watcher doctor
     """
-    workspace = Workspace(ctx)
-    store = workspace.store
-    checks = check_overnight(store, workspace.settings, is_running(store.path), time.time())
-    _report(checks, as_json, "Safe to go to sleep.", "Not safe to go to sleep yet.")
+    view = open_watcher(ctx).doctor()
+    _report(view, as_json, "Safe to go to sleep.", "Not safe to go to sleep yet.")
 
 
-def _report(checks: list[Check], as_json: bool, if_well: str, if_not: str) -> None:
-    is_well = all(check.ok for check in checks)
+def _report(view: HealthView, as_json: bool, if_well: str, if_not: str) -> None:
     if as_json:
-        facts = [{"name": c.name, "ok": c.ok, "detail": c.detail, "fix": c.fix} for c in checks]
-        print_json({"ok": is_well, "checks": facts})
+        print_json(view)
     else:
-        for check in checks:
+        for check in view.checks:
             mark, style = ("ok  ", "") if check.ok else ("FAIL", "bold red")
             say(f"{mark}  {check.name}: {check.detail}", style)
             if check.fix:
                 say(f"Fix: {check.fix}", indent=6)
-        say(if_well if is_well else if_not, "bold")
-    if not is_well:
+        say(if_well if view.ok else if_not, "bold")
+    if not view.ok:
         raise typer.Exit(1)

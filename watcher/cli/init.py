@@ -3,7 +3,8 @@
 import os
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -11,21 +12,32 @@ import typer
 from pydantic import SecretStr
 from tzlocal import get_localzone_name
 
-from watcher.cli.options import parsed
 from watcher.cli.output import say, warn
 from watcher.cli.sending import greeting, send_now
-from watcher.config import ChannelSettings, Poll, Settings, config_path, default_config_path
+from watcher.config import (
+    ChannelSettings,
+    Poll,
+    Settings,
+    SourceKind,
+    SourceSettings,
+    config_path,
+    default_config_path,
+    load_settings,
+)
+from watcher.config.sources import sources_from_flags
 from watcher.config.values import parse_time_of_day, parse_web_address, parse_zone
+from watcher.core.arguments import parsed
 from watcher.errors import UsageError, WatcherError
 from watcher.notify.channels import Channel, open_channel
 from watcher.setup.files import write_privately
 from watcher.setup.first_config import MailServer, first_config
-from watcher.sources.castform.client import Client
 from watcher.sources.errors import AuthFailed
+from watcher.sources.opening import open_source
 from watcher.text import one_line, plural, read_text
 
 _LOGIN_TIMEOUT = 10.0
 _SUBMISSION_PORT = 587
+_CASTFORM = SourceSettings(kind=SourceKind.CASTFORM)
 
 
 def _text(metavar: str, help: str) -> object:
@@ -45,11 +57,22 @@ def init(
     ] = None,
     digest_at: Annotated[str, typer.Option(metavar="TIME", help="The daily digest.")] = "08:00",
     heartbeat_url: Annotated[str | None, _text("URL", "A dead-man switch to ping.")] = None,
+    folders: Annotated[
+        list[Path] | None,
+        typer.Option("--folder", metavar="PATH", help="Watch trainers' output under here."),
+    ] = None,
+    servers: Annotated[
+        list[str] | None, typer.Option("--mlflow", metavar="URL", help="Watch an MLflow server.")
+    ] = None,
+    castform: Annotated[
+        bool, typer.Option("--castform", help="Watch Castform too, beside those.")
+    ] = False,
     force: Annotated[bool, typer.Option("--force", help="Replace an existing config.")] = False,
 ) -> None:
-    """Find your Castform login, set up Slack or mail, send a test, and write a private config.
+    """Check your sources, set up Slack or mail, send a test, and write a private config.
 
-    Without options, it asks.
+    Without a channel, it asks for one. Without --folder or --mlflow, the source is Castform, or
+    whatever the config that it replaces had.
 
     \b
     Example:
@@ -63,7 +86,10 @@ def init(
         raise UsageError("--mail-to and --smtp-host go together.")
     if path.exists() and not (force or _may_replace(path)):
         raise WatcherError(f"{path} already exists, and is left as it is. --force replaces it.")
-    _show_login()
+    sources = sources_from_flags(folders or [], servers or []) or _earlier_sources(path)
+    if castform and sources and _CASTFORM not in sources:
+        sources = (_CASTFORM, *sources)
+    _show_sources(sources or [_CASTFORM])
 
     urls = {name: given for name, given in (("slack", slack), ("alerts", url)) if given}
     if mail_to and smtp_host:
@@ -77,7 +103,7 @@ def init(
         backup = path.with_name(f"{path.name}.backup")
         write_privately(backup, read_text(path))
         say(f"Kept the old config as {backup}")
-    write_privately(path, first_config(urls, at, _local_zone(), heartbeat_url))
+    write_privately(path, first_config(urls, at, _local_zone(), heartbeat_url, sources))
     say(f"Wrote {path}, readable by you alone. A digest will come at {at:%H:%M} each day.")
     flag = f" --config {path}" if ctx.obj and path != default_config_path() else ""
     say(f"Next: watcher service install{flag}", "bold")
@@ -87,16 +113,28 @@ def _may_replace(path: Path) -> bool:
     return sys.stdin.isatty() and typer.confirm(f"{path} already exists. Replace it?")
 
 
-def _show_login() -> None:
+def _earlier_sources(path: Path) -> tuple[SourceSettings, ...]:
+    """Those that the config, or WATCHER_SOURCES, names. None for the default."""
     try:
-        with Client(Poll()) as client:
-            origin = client.tokens.credential().origin
-            runs = client.within(_LOGIN_TIMEOUT).list_runs()
-        say(f"Castform: {origin} works, and sees {plural(len(runs), 'run')}.")
-    except AuthFailed as error:
-        warn(f"Castform: {error}. Run `castform login` or set CASTFORM_API_KEY before bed.")
-    except WatcherError as error:
-        warn(f"Castform: the login could not be checked: {error}")
+        sources = load_settings(path if path.exists() else None).sources
+    except UsageError:
+        return ()
+    return () if sources == (_CASTFORM,) else sources
+
+
+def _show_sources(sources: Sequence[SourceSettings]) -> None:
+    for settings in sources:
+        title, fix = settings.kind.capitalize(), None
+        try:
+            with closing(open_source(settings, Poll())) as source:
+                title, fix = source.info.title, source.info.login_fix
+                login, runs = source.login(), source.within(_LOGIN_TIMEOUT).list_runs()
+            works = f"{login.origin} works, and sees" if login else "found"
+            say(f"{title[0].upper()}{title[1:]}: {works} {plural(len(runs), 'run')}.")
+        except AuthFailed as error:
+            warn(f"{title}: {error}. Before bed: {fix}.")
+        except WatcherError as error:
+            warn(f"Could not check {title}: {error}")
 
 
 def _ask(question: str, is_secret: bool = False, default: str | None = None) -> str:

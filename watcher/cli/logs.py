@@ -1,22 +1,15 @@
 """`logs`: what the environment code wrote, and what the platform did."""
 
 import time
-from functools import partial
 from typing import Annotated
 
 import typer
 
-from watcher.analysis.logs import decisive_line
 from watcher.cli import options
 from watcher.cli.output import print_json, say
-from watcher.cli.workspace import Workspace
-from watcher.config.values import parse_choice
-from watcher.diagnosis.logs import Folded, Level, at_least, fold, level_of
-from watcher.diagnosis.missing import Missing, optional
-from watcher.errors import WatcherError
-from watcher.model import LogEntry
-from watcher.sources.castform.events import Event, events
-from watcher.times import clock_time, iso
+from watcher.cli.session import open_watcher
+from watcher.diagnosis.logs import Folded, Level, level_of
+from watcher.times import clock_time
 
 _STYLES = {Level.ERROR: "red", Level.WARNING: "yellow", Level.DEBUG: "dim"}
 
@@ -41,60 +34,24 @@ def logs(
     Example:
       watcher logs lr3e-5 --level error
     """
-    level = "warning" if level.lower() == "warn" else level
-    lowest = options.parsed("--level", partial(parse_choice, Level), level)
-    workspace = Workspace(ctx)
-    found, client = workspace.resolve(run), workspace.client
-    missing: list[Missing] = []
-    entries: list[LogEntry] | None = None
-    happenings: list[Event] | None = None
-    with optional("logs", missing):
-        entries = at_least(client.logs(found.id, rollout), lowest)
-    if not rollout:
-        with optional("events", missing):
-            happenings = events(client, found.id)
-    if entries is None and happenings is None:
-        raise WatcherError(f"Cannot fetch the logs of {found.label}: {missing[0].reason}.")
-    folded = [Folded(e, e.at) for e in entries or []] if unfolded else fold(entries or [])
-    last_error = decisive_line(entries or [])
+    view = open_watcher(ctx).logs(run, level=level, rollout=rollout, fold=not unfolded)
     if as_json:
-        print_json(
-            {
-                "logs": list(map(_log_json, folded)),
-                "events": [
-                    {"at": iso(e.at), "kind": e.kind, "message": e.message}
-                    for e in happenings or []
-                ],
-                "decisive_line": last_error,
-                "missing": missing,
-            }
-        )
+        print_json(view)
         return
-    if happenings:
+    if view.events:
         say("Events", "bold")
-        for event in happenings:
-            say(f"{_time(event.at)}  {event.kind}  {event.message}".rstrip())
+        for event in view.events:
+            say(f"{_time(event.event.at)}  {event.kind}  {event.message}".rstrip())
         say()
-    if entries is not None:
+    if view.has_logs:
         say("Logs", "bold")
-        for group in folded:
-            _print_entry(group)
-        if not folded:
-            say("None." if lowest is Level.DEBUG else f"None at {lowest} or above.")
-    for line in filter(None, [last_error, *missing]):
+        for entry in view.logs:
+            _print_entry(entry.folded)
+        if not view.logs:
+            say("None." if level.lower() == Level.DEBUG else f"None at {level.lower()} or above.")
+    for line in filter(None, [view.decisive_line, *view.missing]):
         say()
         say(str(line))
-
-
-def _log_json(group: Folded) -> dict[str, object]:
-    return {
-        "at": iso(group.entry.at),
-        "level": group.entry.level,
-        "content": group.entry.content,
-        "traceback": group.entry.traceback,
-        "count": group.count,
-        "first_at": iso(group.first_at),
-    }
 
 
 def _print_entry(group: Folded) -> None:

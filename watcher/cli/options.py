@@ -1,21 +1,18 @@
 """Arguments and options that several commands share."""
 
-import math
-from collections.abc import Callable
 from functools import partial
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import typer
 
 from watcher.config import load_settings
-from watcher.config.values import parse_choice, parse_direction
-from watcher.errors import UsageError, WatcherError
-from watcher.model import EvalOverrides, Sensitivity
-from watcher.text import one_line
+from watcher.core import arguments
+from watcher.errors import WatcherError
+from watcher.model import Outcome
 
-Value = TypeVar("Value")
+UNEXPECTED_OUTCOME = 4
 
-_RUN_HELP = "An id or a run's URL; for a watched run, also its name or the start of its id."
+_RUN_HELP = "A name, an id or its start, a run's URL, or the path of a trainer's log or folder."
 
 
 def _watched_runs(incomplete: str) -> list[str]:
@@ -52,25 +49,16 @@ SensitivityOption = Annotated[
     str | None,
     typer.Option("--sensitivity", metavar="low|normal|high", help="How readily to alert."),
 ]
+ExpectOption = Annotated[
+    str | None,
+    typer.Option(
+        "--expect", metavar="OUTCOME", help="Exit 4 if the outcome is another, such as improved."
+    ),
+]
 
 
-def parsed(option: str, parse: Callable[[str], Value], written: str) -> Value:
-    """An option's value, read the way the config reads it."""
-    try:
-        return parse(written)
-    except ValueError as error:
-        raise UsageError(f"{option}: {error}") from None
-
-
-def overrides_from(
-    metric: str | None, direction: str | None, baseline: float | None, sensitivity: str | None
-) -> EvalOverrides:
-    if baseline is not None and not math.isfinite(baseline):
-        raise UsageError("--baseline: expected a finite number")
-    parse_sensitivity = partial(parse_choice, Sensitivity)
-    return EvalOverrides(
-        one_line(metric or "") or None,
-        parsed("--direction", parse_direction, direction) if direction else None,
-        baseline,
-        parsed("--sensitivity", parse_sensitivity, sensitivity) if sensitivity else None,
-    )
+def expected_outcomes(written: str | None) -> set[Outcome]:
+    """Several may be given, with commas. With none given, every outcome is expected."""
+    if written is None:
+        return set(Outcome)
+    return {arguments.choice("--expect", Outcome, word) for word in written.split(",")}

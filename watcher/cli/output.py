@@ -1,8 +1,5 @@
 """Printing. Whatever passes through here is text, never markup or terminal commands."""
 
-import dataclasses
-import json
-import math
 import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,6 +11,7 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
+from watcher.core.documents import to_json
 from watcher.text import clip_name, number, printable
 
 _GAP = "  "
@@ -90,29 +88,6 @@ def write_page(page: str, asked: str, default_name: str, quietly: bool) -> None:
 
 def print_json(document: object) -> None:
     print(to_json(document))
-
-
-def to_json(document: object) -> str:
-    """Strict JSON: dataclasses and named tuples become objects, NaN and infinity strings."""
-    return json.dumps(_plain(document), indent=2, allow_nan=False)
-
-
-def _plain(value: object) -> object:
-    if isinstance(value, float) and not math.isfinite(value):
-        return number(value)
-    if value is None or isinstance(value, str | int | float):
-        return value
-    if dataclasses.is_dataclass(value):
-        return {f.name: _plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
-    if hasattr(value, "_asdict"):
-        return _plain(value._asdict())
-    if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, Path):
-        return str(value)
-    raise TypeError(f"{type(value).__name__} has no JSON form")
 
 
 def _cell(value: object) -> str:

@@ -1,43 +1,30 @@
 """`watcher replay`: what the rules would have sent on past runs."""
 
-from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from watcher.analysis.curves import Summary, describe_outcome, summarize
+from watcher.analysis.curves import describe_outcome
 from watcher.cli.options import (
     BaselineOption,
     DirectionOption,
     JsonOption,
     MetricOption,
     SensitivityOption,
-    overrides_from,
 )
 from watcher.cli.output import print_json, say
-from watcher.cli.workspace import Workspace
-from watcher.config.settings import Rules
-from watcher.diagnosis.replay import ReplayedAlert, replay_run
-from watcher.diagnosis.run_files import read_run
-from watcher.model import EvalOverrides
+from watcher.cli.session import open_watcher
+from watcher.core.replays import ReplayView
 from watcher.text import plural, sparkline
 
 FilesArgument = Annotated[
     list[str],
     typer.Argument(
-        metavar="FILE",
-        help="Run files, the output of `castform runs scalars --json`, or trainer_state.json.",
+        metavar="PATH",
+        help="Trainers' logs or output folders, exports, or `castform runs scalars --json`.",
         show_default=False,
     ),
 ]
-
-
-@dataclass(frozen=True, slots=True)
-class _Replayed:
-    file: str
-    summary: Summary
-    alerts: list[ReplayedAlert]
 
 
 def replay(
@@ -57,11 +44,15 @@ def replay(
     Example:
       watcher replay checkpoint-500/trainer_state.json --sensitivity high
     """
-    judging = overrides_from(metric, direction, baseline, sensitivity)
-    rules = Workspace(ctx).settings.rules
-    results = [_replay_file(file, judging, rules) for file in files]
+    watcher = open_watcher(ctx)
+    results = [
+        watcher.replay(
+            file, metric=metric, direction=direction, baseline=baseline, sensitivity=sensitivity
+        )
+        for file in files
+    ]
     if as_json:
-        print_json([_as_document(result) for result in results])
+        print_json(results)
         return
     for position, result in enumerate(results):
         if position:
@@ -69,31 +60,7 @@ def replay(
         _show(result)
 
 
-def _replay_file(file: str, judging: EvalOverrides, rules: Rules) -> _Replayed:
-    run, history = read_run(Path(file))
-    alerts = replay_run(replace(run, judging=judging), history, rules)
-    return _Replayed(file, summarize(history, judging.over(rules.overrides)), alerts)
-
-
-def _as_document(result: _Replayed) -> dict[str, object]:
-    metric = result.summary.metric
-    return {
-        "file": result.file,
-        "metric": metric and metric.name,
-        "direction": metric and metric.direction,
-        "alerts": [
-            {
-                "kind": alert.notice.kind,
-                "step": alert.step,
-                "title": alert.notice.title,
-                "lines": alert.notice.lines,
-            }
-            for alert in result.alerts
-        ],
-    }
-
-
-def _show(result: _Replayed) -> None:
+def _show(result: ReplayView) -> None:
     summary = result.summary
     say(f"{result.file}: {plural(len(result.alerts), 'alert')}", "bold")
     if metric := summary.metric:
@@ -102,6 +69,6 @@ def _show(result: _Replayed) -> None:
     for line in describe_outcome(summary):
         say(line, indent=2)
     for alert in result.alerts:
-        say(f"step {alert.step}: {alert.notice.title}", "bold", indent=2)
-        for line in alert.notice.lines:
+        say(f"step {alert.step}: {alert.title}", "bold", indent=2)
+        for line in alert.lines:
             say(line, indent=4)

@@ -9,15 +9,14 @@ import typer
 from watcher.cli import options
 from watcher.cli.output import paragraph, print_json, print_table, say, write_page
 from watcher.cli.plot import print_plot
-from watcher.cli.run_facts import data_age, judged_facts
-from watcher.cli.workspace import Workspace
+from watcher.cli.session import open_watcher
+from watcher.core.references import handle
 from watcher.diagnosis import pages
 from watcher.diagnosis.examples import Matched
-from watcher.diagnosis.missing import EXTRAS_TIMEOUT
-from watcher.diagnosis.report import Report, add_external, add_matched, build_report
-from watcher.diagnosis.trajectories import Trajectory
+from watcher.diagnosis.report import Report
+from watcher.model import Run
 from watcher.text import plural, sparkline
-from watcher.times import clock_time, iso
+from watcher.times import clock_time, duration
 
 _MOST_ROWS = 10
 
@@ -31,6 +30,7 @@ def report(
     examples: Annotated[
         bool, typer.Option("--examples", help="Match examples with each external eval's.")
     ] = False,
+    expect: options.ExpectOption = None,
     html: options.HtmlOption = None,
     as_json: options.JsonOption = False,
 ) -> None:
@@ -43,50 +43,30 @@ def report(
     Example:
       watcher report lr3e-5 --baseline 0.41
     """
-    asked = options.overrides_from(metric, direction, baseline, None)
-    workspace = Workspace(ctx)
-    loaded = workspace.load(run)
-    with workspace.store.reading() as db:
-        alerts = db.alerts.of_run(loaded.run.key)
-    judging = asked.over(workspace.judging(loaded.run))
-    result = build_report(loaded.run, loaded.history, judging, alerts, loaded.stale)
-    add_external(result, workspace.client.within(EXTRAS_TIMEOUT))
-    if examples:
-        add_matched(result, workspace.client)
+    watcher, expected = open_watcher(ctx), options.expected_outcomes(expect)
+    view = watcher.report(
+        run, metric=metric, direction=direction, baseline=baseline, examples=examples
+    )
+    result, zone = view.report, watcher.workspace.settings.timezone
+    called = handle(watcher.workspace, result.run)
     if html is not None:
-        page = pages.report_page(result, workspace.handle(loaded.run), workspace.settings.timezone)
-        write_page(page, html, f"report-{loaded.run.label}", quietly=as_json)
+        page = pages.report_page(result, called, zone)
+        write_page(page, html, f"report-{result.run.label}", quietly=as_json)
     if as_json:
-        print_json(_report_json(result))
+        print_json(view)
     elif html is None:
-        _print_report(result, workspace.handle(loaded.run), workspace.settings.timezone)
+        _print_report(result, called, zone)
+    if view.outcome not in expected:
+        raise typer.Exit(options.UNEXPECTED_OUTCOME)
 
 
-def _trajectory_json(of: Trajectory) -> dict[str, object]:
-    names = ("name", "mode", "first", "at_best", "last", "moved")
-    return {name: getattr(of, name) for name in names}
+def data_age(run: Run) -> str:
+    if run.state.polled_at is None:
+        return "no data fetched yet"
+    return f"data {duration(time.time() - run.state.polled_at)} old"
 
 
-def _report_json(result: Report) -> dict[str, object]:
-    return judged_facts(result.run, result.summary, result.stale) | {
-        "train": result.train and _trajectory_json(result.train),
-        "overfit": result.overfit,
-        "components": list(map(_trajectory_json, result.components)),
-        "moved_after_best": result.mover and result.mover.name,
-        "external": [
-            {"id": e.id, "name": e.name, "avg": e.average, "examples": result.matched.get(e.id)}
-            for e in result.external
-        ],
-        "alerts": [
-            {"id": a.id, "kind": a.notice.kind, "at": iso(a.at), "title": a.notice.title}
-            for a in result.alerts
-        ],
-        "findings": [*result.outcome(), *result.training(), *result.against_external()],
-        "missing": result.missing,
-    }
-
-
-def _print_report(result: Report, handle: str, zone: tzinfo | None) -> None:
+def _print_report(result: Report, called: str, zone: tzinfo | None) -> None:
     run, summary = result.run, result.summary
     say(f"{run.label}: {run.status}, step {run.progress}, {data_age(run)}", "bold")
     paragraph(result.outcome())
@@ -115,8 +95,8 @@ def _print_report(result: Report, handle: str, zone: tzinfo | None) -> None:
     alerts = [f"#{a.id} {clock_time(a.at, now, zone)}  {a.notice.title}" for a in result.alerts]
     paragraph(alerts, "Alerts")
     paragraph(result.missing)
-    paragraph(filter(None, [run.url]))
-    print(f"Next: watcher {result.next_command(handle)}")  # never wrapped, so it can be copied
+    paragraph(filter(None, [run.info.url]))
+    print(f"Next: watcher {result.next_command(called)}")  # never wrapped, so it can be copied
 
 
 def _print_matched(name: str, pairs: list[Matched]) -> None:

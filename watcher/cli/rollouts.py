@@ -9,16 +9,18 @@ from typing import Annotated
 import typer
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
-from watcher.analysis.curves import summarize
 from watcher.cli import options, rollout_views
 from watcher.cli.output import console, print_json, warn
-from watcher.cli.workspace import Workspace
+from watcher.cli.session import open_watcher
+from watcher.core.loading import load
+from watcher.core.references import handle, resolve
+from watcher.core.workspace import Workspace
 from watcher.diagnosis import examples, pages
 from watcher.diagnosis.audit import audit as audit_sample
 from watcher.diagnosis.audit import draw_sample
 from watcher.diagnosis.gold import Dataset, Match, load_dataset
 from watcher.errors import UsageError, WatcherError
-from watcher.model import Run
+from watcher.model import Ability, Run
 from watcher.sources.castform.rollouts import EXTERNAL_MODE, Example, Rollouts
 from watcher.sources.errors import NotFound, SourceError
 from watcher.text import one_line
@@ -75,10 +77,11 @@ def rollouts(
     if (by and not audit) or (step is not None and not (audit or regressed)):
         raise UsageError("--by goes with --audit, and --step with --audit or --regressed.")
     rows = _dataset(dataset) if audit else Dataset()
-    workspace = Workspace(ctx)
-    found = workspace.resolve(run)
-    source = examples.open_rollouts(workspace.client, found.id, mode.strip().lower(), external)
-    view = rollout_views.View(workspace.handle(found), source, as_json)
+    workspace = open_watcher(ctx).workspace
+    found = resolve(workspace, run)
+    castform = workspace.castform(found, Ability.ROLLOUTS)
+    source = examples.open_rollouts(castform, found.id, mode.strip().lower(), external)
+    view = rollout_views.View(handle(workspace, found), source, as_json)
     if example:
         view.attempts(example, source.attempts(example))
         return
@@ -113,14 +116,15 @@ def rollout(
     Example:
       watcher rollout lr1e-4 ROLLOUT_ID --dataset data/eval.jsonl --view
     """
-    rows, workspace = _dataset(dataset), Workspace(ctx)
-    found = workspace.resolve(run)
+    rows, workspace = _dataset(dataset), open_watcher(ctx).workspace
+    found = resolve(workspace, run)
+    castform = workspace.castform(found, Ability.ROLLOUTS)
     try:
-        shown = Rollouts(workspace.client, found.id, external_eval_id=external).rollout(rollout_id)
+        shown = Rollouts(castform.client, found.id, external_eval_id=external).rollout(rollout_id)
     except NotFound:
         raise WatcherError(
             f'{found.label} has no rollout "{one_line(rollout_id, 80)}". To list an example\'s '
-            f"rollouts: watcher rollouts {workspace.handle(found)} --example EXAMPLE_ID"
+            f"rollouts: watcher rollouts {handle(workspace, found)} --example EXAMPLE_ID"
         ) from None
     gold, page = rows.gold_for(shown), None
     if view:
@@ -155,7 +159,7 @@ def _every_example(source: Rollouts) -> list[Example]:
 
 def _best_step(workspace: Workspace, run: Run, listed: list[Example]) -> int:
     with suppress(SourceError):
-        if best := summarize(workspace.load(run.id).history, workspace.judging(run)).best:
+        if best := load(workspace, run).summary(workspace.settings).best:
             return best.step
     return examples.best_step(listed) or 0
 

@@ -1,8 +1,5 @@
 """A run's stored history: to look at, and to take elsewhere."""
 
-import csv
-import io
-import math
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -10,14 +7,14 @@ from typing import Annotated
 import typer
 
 from watcher.cli.options import JsonOption, RunArgument
-from watcher.cli.output import print_json, print_table, say, to_json
-from watcher.cli.workspace import Workspace
+from watcher.cli.output import print_json, print_table, say
+from watcher.cli.session import open_watcher
+from watcher.core.documents import to_json
+from watcher.core.loading import load_stored
+from watcher.diagnosis import run_files
 from watcher.diagnosis.run_files import run_file
 from watcher.errors import UsageError, WatcherError
-from watcher.model import History
-from watcher.text import number, sparkline
-
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+from watcher.text import sparkline
 
 
 def scalars(
@@ -32,7 +29,7 @@ def scalars(
     Example:
       watcher scalars lr3e-5 --mode eval
     """
-    loaded = Workspace(ctx).stored(reference)
+    loaded = load_stored(open_watcher(ctx).workspace, reference)
     history = loaded.history
     if mode is not None and history:
         if mode not in history:
@@ -69,29 +66,11 @@ def export(
     """
     if as_csv and as_json:
         raise UsageError("Choose --csv or --json.")
-    loaded = Workspace(ctx).stored(reference)
+    loaded = load_stored(open_watcher(ctx).workspace, reference)
     as_csv = as_csv or (not as_json and output is not None and output.suffix.lower() == ".csv")
-    text = _csv(loaded.history) if as_csv else f"{to_json(run_file(loaded.run, loaded.history))}\n"
+    run, history = loaded.run, loaded.history
+    text = run_files.as_csv(history) if as_csv else f"{to_json(run_file(run, history))}\n"
     if output is None:
         sys.stdout.write(text)
     else:  # Excel needs the byte order mark to read UTF-8
         output.write_text(text, "utf-8-sig" if as_csv else "utf-8", newline="")
-
-
-def _csv(history: History) -> str:
-    out = io.StringIO()
-    writer = csv.writer(out)
-    writer.writerow(("mode", "scalar", "step", "value"))
-    for mode, of_mode in sorted(history.items()):
-        for name, series in sorted(of_mode.items()):
-            labels = _inert(mode), _inert(name)
-            writer.writerows(
-                (*labels, step, value if math.isfinite(value) else _inert(number(value)))
-                for step, value in series.points()
-            )
-    return out.getvalue()
-
-
-def _inert(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{cell}" if cell.lstrip().startswith(_FORMULA_STARTS) else cell

@@ -8,18 +8,14 @@ from typing import Annotated
 
 import typer
 
-from watcher.analysis.digest import runs_of_interest
-from watcher.cli.options import JsonOption, parsed
+from watcher.cli.options import JsonOption
 from watcher.cli.output import print_json, say, warn
-from watcher.cli.run_facts import run_facts
-from watcher.cli.workspace import Workspace
+from watcher.cli.session import open_watcher
 from watcher.config import Settings, default_config_path, load_settings
-from watcher.daemon.chores import write_digest
+from watcher.core.workspace import Workspace
 from watcher.errors import UsageError
-from watcher.model import DaemonStatus
 from watcher.notify.channels import Channel, SendFailed, open_channel
 from watcher.notify.messages import Composer, Message
-from watcher.times import parse_duration
 
 
 def open_channels(workspace: Workspace) -> list[Channel]:
@@ -71,7 +67,7 @@ def test_notify(
     Example:
       watcher test-notify team-slack
     """
-    workspace = Workspace(ctx)
+    workspace = open_watcher(ctx).workspace
     channels = open_channels(workspace)
     known = [channel.name for channel in channels]
     if unknown := [name for name in names or () if name not in known]:
@@ -93,16 +89,13 @@ def digest(
     Example:
       watcher digest --since 12h --send
     """
-    workspace, now = Workspace(ctx), time.time()
-    start = now - parsed("--since", parse_duration, since)
+    watcher = open_watcher(ctx)
+    workspace, now = watcher.workspace, time.time()
     channels = open_channels(workspace) if send else []
-    with workspace.store.reading() as db:
-        source = db.facts.get(DaemonStatus).source or workspace.source
-        notice = write_digest(db, source, start, now, workspace.settings)
-        runs = runs_of_interest(db.runs.watched(), start)
+    view = watcher.digest(since)
+    notice = view.notice
     if as_json:
-        facts = [run_facts(run, workspace.is_stale(run, now)) for run in runs]
-        print_json({"title": notice.title, "lines": notice.lines, "runs": facts})
+        print_json(view)
     else:
         say(notice.title, "bold")
         for line in notice.lines:

@@ -8,8 +8,9 @@ import typer
 
 from watcher.cli.output import say, warn
 from watcher.cli.sending import open_channels
-from watcher.cli.workspace import Workspace
+from watcher.cli.session import open_watcher
 from watcher.config import config_path, default_config_path
+from watcher.core.workspace import Workspace
 from watcher.errors import WatcherError
 from watcher.setup import managers
 from watcher.setup.files import write_privately
@@ -35,7 +36,7 @@ def service(
     Example:
       watcher service install
     """
-    workspace, manager = Workspace(ctx), managers.this_machines_manager()
+    workspace, manager = open_watcher(ctx).workspace, managers.this_machines_manager()
     config = config_path(workspace.asked_config)
     command = managers.daemon_command(None if config == default_config_path() else config)
     if only_print:

@@ -3,6 +3,7 @@
 from watcher.config.channels import ChannelSettings, recipients
 from watcher.config.loading import config_path, default_config_path, load_settings
 from watcher.config.settings import Poll, Rules, Settings
+from watcher.config.sources import SourceKind, SourceSettings
 from watcher.config.thresholds import Threshold
 
 __all__ = [
@@ -10,6 +11,8 @@ __all__ = [
     "Poll",
     "Rules",
     "Settings",
+    "SourceKind",
+    "SourceSettings",
     "Threshold",
     "config_path",
     "default_config_path",

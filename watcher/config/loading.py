@@ -64,14 +64,17 @@ def _read_toml(path: Path) -> Table:
         raise UsageError(f"{path} is not valid TOML: {error}.{hint}") from None
 
 
-def _channel_tables(table: Table) -> list[Table]:
-    channels = table.get("channels")
-    return [c for c in channels if isinstance(c, dict)] if isinstance(channels, list) else []
+def _tables(table: Table, key: str) -> list[Table]:
+    found = table.get(key)
+    return [inner for inner in found if isinstance(inner, dict)] if isinstance(found, list) else []
 
 
 def _anchor_paths(table: Table, folder: Path) -> None:
     """Paths start at the config file, so that a service and a shell mean the same files."""
-    for owner, key in [(table, "database"), *((c, "url_file") for c in _channel_tables(table))]:
+    places = [(table, "database")]
+    places += [(channel, "url_file") for channel in _tables(table, "channels")]
+    places += [(source, "path") for source in _tables(table, "sources")]
+    for owner, key in places:
         if isinstance(written := owner.get(key), str) and written.strip():
             path = os.path.expandvars(written.strip())
             owner[key] = path if path.startswith(("~", "$")) else str(folder / path)
@@ -102,7 +105,7 @@ def _merged(base: Table, over: Table) -> Table:
 
 
 def _unusable_channels(table: Table, check: ChannelCheck) -> Iterator[str]:
-    for written in _channel_tables(table):
+    for written in _tables(table, "channels"):
         # Only the keys that the check needs, so that another mistake does not hide this one.
         essentials = {key: written[key] for key in (*_URL_KEYS, "mention") if key in written}
         try:

@@ -18,6 +18,7 @@ from watcher import secrets
 from watcher.config import values
 from watcher.config.channels import TERMINAL_URL, ChannelSettings
 from watcher.config.section import Section
+from watcher.config.sources import SourceKind, SourceSettings, check_distinct
 from watcher.config.thresholds import Threshold
 from watcher.model import EvalOverrides
 from watcher.times import HOUR, MINUTE
@@ -92,6 +93,7 @@ class Settings(Section):
     timezone: values.Zone | None = None
     title_prefix: str = Field(default="", max_length=40)
     retention: values.DurationOrForever = None
+    sources: tuple[SourceSettings, ...] = Field(default=(), validate_default=True)
     poll: Poll = Poll()
     rules: Rules = Rules()
     digest: Digest = Digest()
@@ -110,6 +112,12 @@ class Settings(Section):
             return None
         secrets.remember(url)
         return SecretStr(values.parse_web_address(url))
+
+    @field_validator("sources")
+    @classmethod
+    def _do_not_overlap(cls, sources: tuple[SourceSettings, ...]) -> tuple[SourceSettings, ...]:
+        check_distinct(sources)
+        return sources or (SourceSettings(kind=SourceKind.CASTFORM),)
 
     @field_validator("channels")
     @classmethod

@@ -1,24 +1,23 @@
 """What is due by the clock rather than by a poll: reminders, the digest, expiry and retention."""
 
 import logging
+from collections.abc import Sequence
 
-from watcher.analysis.digest import blind_spells, digest, last_due, runs_of_interest
-from watcher.analysis.outages import login_expiry
+from watcher.analysis.digest import digest, last_due, outages_since, runs_of_interest
 from watcher.config import Settings
 from watcher.daemon.announce import Announcer
 from watcher.daemon.channel_changes import adopt_channels
 from watcher.daemon.context import Context
-from watcher.daemon.registry import unregister
+from watcher.daemon.stored_runs import purge, with_current_snapshots
 from watcher.model import (
     DigestMark,
     Firing,
     Kind,
     Notice,
+    Phase,
     Run,
     Severity,
-    SourceHealth,
 )
-from watcher.sources.errors import AuthFailed
 from watcher.store import Transaction
 from watcher.times import DAY, HOUR
 
@@ -28,8 +27,8 @@ _CRITICAL = [kind for kind in Kind if kind.severity is Severity.CRITICAL]
 
 
 class Chores:
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, context: Context, source_ids: Sequence[str]) -> None:
+        self._context, self._source_ids = context, source_ids
         self._has_started = False
         self._digest_waiting_since: float | None = None
         self._next_purge = 0.0
@@ -41,7 +40,6 @@ class Chores:
         with context.announcing() as (db, announcer):
             if not self._has_started:
                 adopt_channels(db, announcer, context.settings)
-            self._warn_of_expiry(db, announcer, now)
             self._remind(db, announcer, now)
             self._send_digest(db, announcer, now, may_wait)
         self._has_started = True
@@ -49,37 +47,29 @@ class Chores:
             self._next_purge = context.clock.steady() + min(context.settings.retention, HOUR)
             self._purge(now - context.settings.retention)
 
-    def _warn_of_expiry(self, db: Transaction, announcer: Announcer, now: float) -> None:
-        try:
-            expires_at = self._context.client.tokens.credential().expires_at
-        except AuthFailed:
-            return
-        opened = db.conditions.of_watcher().get(Kind.LOGIN_EXPIRING)
-        warned, rules = opened.condition if opened else None, self._context.settings.rules
-        announcer.about_watcher(login_expiry(expires_at, warned, now, rules))
-
     def _remind(self, db: Transaction, announcer: Announcer, now: float) -> None:
         context = self._context
         rules = context.settings.rules
-        for condition in db.conditions.named(*_CRITICAL):
+        for condition in db.conditions.of_kinds(*_CRITICAL):
             is_due = now - condition.announced_at >= rules.repeat_every
             if not is_due or condition.repeats >= rules.max_repeats:
                 continue
             if condition.run_key is None:
-                sight = db.facts.get(SourceHealth, context.source)
-                if sight.failures and now - (sight.attempted_at or 0) <= context.settings.blind_gap:
+                health = db.sources.health(condition.condition.name.partition(":")[2])
+                is_fresh = now - (health.attempted_at or 0) <= context.settings.blind_gap
+                if health.failures and is_fresh:
                     announcer.repeat(condition, None)
                 continue
-            run = db.runs.with_keys([condition.run_key])[condition.run_key]
+            run = db.runs.with_key(condition.run_key)
             # Only what a fresh poll bears out; after a night's suspend it may be long over.
-            is_readable = run.status == "active" and run.unreadable_for is None
+            is_readable = run.phase is Phase.RUNNING and run.state.unreadable_for is None
             if is_readable and not run.is_stale(now, context.settings.poll.stale_after):
                 announcer.repeat(condition, run)
 
     def _send_digest(
         self, db: Transaction, announcer: Announcer, now: float, may_wait: bool
     ) -> None:
-        context, settings = self._context, self._context.settings
+        settings = self._context.settings
         if settings.digest.at is None:
             return
         told_until = db.facts.get(DigestMark).at
@@ -91,9 +81,10 @@ class Chores:
         if may_wait and self._polls_may_catch_up(db, now):
             return
         self._digest_waiting_since = None
-        announcer.about_watcher(
-            [Firing(write_digest(db, context.source, told_until, now, settings))]
-        )
+        runs = runs_of_interest(db.runs.watched(), told_until)
+        runs = with_current_snapshots(db, runs, settings)
+        notice = write_digest(db, runs, self._source_ids, told_until, now, settings)
+        announcer.about_watcher([Firing(notice)])
         db.facts.put(DigestMark(now))
 
     def _polls_may_catch_up(self, db: Transaction, now: float) -> bool:
@@ -103,7 +94,7 @@ class Chores:
         self._digest_waiting_since = self._digest_waiting_since or steady
         if steady - self._digest_waiting_since > patience:
             return False
-        listed_at = db.facts.get(SourceHealth, context.source).good_at or 0
+        listed_at = min((db.sources.health(s).good_at or 0 for s in self._source_ids), default=now)
         return now - listed_at > patience or any(
             run.is_stale(now, patience) for run in db.runs.watched()
         )
@@ -114,20 +105,24 @@ class Chores:
             keys = [run.key for run in db.runs.watched() if _is_old(run, ended_before)]
         for key in keys:  # one transaction each, so that polls get their turn
             with store.writing() as db:
-                run = db.runs.with_keys([key])[key]
+                run = db.runs.with_key(key)
                 undelivered = any(d.alert.run_key == key for d in db.outbox.pending())
                 if _is_old(run, ended_before) and not undelivered:
                     log.info("Purging %s, which ended before the retention period", run.label)
-                    unregister(db, run, purge=True)
+                    purge(db, run)
 
 
 def _is_old(run: Run, ended_before: float) -> bool:
-    return run.settled and (run.status_since or ended_before) < ended_before
+    return run.state.settled and (run.state.status_since or ended_before) < ended_before
 
 
 def write_digest(
-    db: Transaction, source: str, since: float, now: float, settings: Settings
+    db: Transaction,
+    runs: Sequence[Run],
+    source_ids: Sequence[str],
+    since: float,
+    now: float,
+    settings: Settings,
 ) -> Notice:
-    spells = blind_spells(db.facts.get(SourceHealth, source), since, now, settings)
-    runs = runs_of_interest(db.runs.watched(), since)
-    return digest(runs, db.conditions.of_runs([run.key for run in runs]), spells, now, settings)
+    outages = outages_since(list(map(db.sources.health, source_ids)), since, now, settings)
+    return digest(runs, db.conditions.of_runs([run.key for run in runs]), outages, now, settings)

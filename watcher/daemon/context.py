@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 
 from watcher.config import Settings
 from watcher.daemon.announce import Announcer
-from watcher.sources.castform.client import Client
 from watcher.store import Store, Transaction
 
 log = logging.getLogger(__name__)
@@ -31,13 +30,9 @@ class Clock:
 class Context:
     settings: Settings
     store: Store
-    client: Client
     clock: Clock = field(default_factory=Clock)
     listeners: list[threading.Event] = field(default_factory=list)  # set when there are alerts
-
-    @property
-    def source(self) -> str:
-        return self.client.profile.source
+    is_one_off: bool = False  # one poll and delivery, as under cron
 
     @contextmanager
     def announcing(self) -> Iterator[tuple[Transaction, Announcer]]:

@@ -4,8 +4,8 @@ import shutil
 from collections.abc import Iterator
 
 from watcher.config import Settings
-from watcher.daemon.health import RESTART, Check, check_daemon, check_work
-from watcher.model import DaemonStatus, Kind, Mute, Run, SourceHealth
+from watcher.daemon.health import RESTART, Check, check_channels, check_daemon, check_polling
+from watcher.model import FILES, DaemonStatus, Kind, Mute, Run, SourceHealth, SourceInfo
 from watcher.store import Store
 from watcher.text import clip, plural
 from watcher.times import duration
@@ -15,45 +15,50 @@ _ENOUGH_DISK = 200 * 10**6
 
 def check_overnight(store: Store, settings: Settings, is_running: bool, now: float) -> list[Check]:
     with store.reading() as db:
-        pulse = db.facts.get(DaemonStatus)
-        polling, *channels = check_work(db, pulse, now)
-        sight = db.facts.get(SourceHealth, pulse.source)
+        status = db.facts.get(DaemonStatus)
+        polling, channels = check_polling(db, status, settings, now), [*check_channels(db, status)]
+        sources = [source for source in db.sources.all().values() if source.id in status.sources]
+        logins = [_login(source, db.sources.health(source.id), settings, now) for source in sources]
         runs, mutes = db.runs.watched(), db.mutes.active(now)
-    checks = [check_daemon(pulse, is_running, now), polling]
-    if is_running and pulse.at:  # what a dead daemon once had says nothing about the next one
-        checks += [_login(pulse, sight, settings, now), *channels, _heartbeat(pulse, now)]
-    checks += _reach(settings, pulse if is_running else DaemonStatus(), mutes, now)
-    return [*checks, _disk(store), _runs(runs, pulse, settings, now)]
+    checks = [check_daemon(status, is_running, now), *polling]
+    if is_running and status.at:  # what a dead daemon once had says nothing about the next one
+        checks += [*filter(None, logins), *channels, _heartbeat(status, now)]
+    checks += _reach(settings, status if is_running else DaemonStatus(), mutes, now)
+    return [*checks, _disk(store), _runs(runs, status, settings, now)]
 
 
-def _login(pulse: DaemonStatus, sight: SourceHealth, settings: Settings, now: float) -> Check:
-    fix = "castform login, or give the daemon CASTFORM_API_KEY"
-    if sight.rejections or not pulse.credential:
-        return Check("login", sight.error or "the daemon has no credentials", fix)
-    if pulse.credential_expires_at is None:
-        return Check("login", f"{pulse.credential}, with no known expiry")
-    left = pulse.credential_expires_at - now
-    detail = f"{pulse.credential} expires in {duration(left)}"
-    return Check("login", detail, fix if left <= settings.rules.login_warning else None)
+def _login(
+    source: SourceInfo, health: SourceHealth, settings: Settings, now: float
+) -> Check | None:
+    """None for a source that has needed no login."""
+    if health.rejections:
+        return Check("login", health.error or "the daemon has no credentials", source.login_fix)
+    if (login := health.login) is None:
+        return None
+    if login.expires_at is None:
+        return Check("login", f"{login.origin}, with no known expiry")
+    left = login.expires_at - now
+    fix = source.login_fix if left <= settings.rules.login_warning else None
+    return Check("login", f"{login.origin} expires in {duration(left)}", fix)
 
 
-def _heartbeat(pulse: DaemonStatus, now: float) -> Check:
-    if not pulse.has_heartbeat:
+def _heartbeat(status: DaemonStatus, now: float) -> Check:
+    if not status.has_heartbeat:
         return Check("heartbeat", "none; heartbeat_url would tell you if this machine dies")
-    if pulse.heartbeat_error:
+    if status.heartbeat_error:
         return Check(
-            "heartbeat", f"the ping failed: {pulse.heartbeat_error}", "check heartbeat_url"
+            "heartbeat", f"the ping failed: {status.heartbeat_error}", "check heartbeat_url"
         )
-    if pulse.heartbeat_at is None:
+    if status.heartbeat_at is None:
         return Check("heartbeat", "not pinged yet; that waits for a good poll and delivery")
-    return Check("heartbeat", f"pinged {duration(now - pulse.heartbeat_at)} ago")
+    return Check("heartbeat", f"pinged {duration(now - status.heartbeat_at)} ago")
 
 
 def _reach(
-    settings: Settings, pulse: DaemonStatus, mutes: list[Mute], now: float
+    settings: Settings, status: DaemonStatus, mutes: list[Mute], now: float
 ) -> Iterator[Check]:
     names = tuple(channel.name for channel in settings.channels)
-    if pulse.channels and pulse.channels != names:
+    if status.channels and status.channels != names:
         yield Check("channels", "the daemon runs with other channels than this config's", RESTART)
     elif not any(c.takes(Kind.FAILED) and not c.is_terminal for c in settings.channels):
         yield Check("channels", "a failure would reach no Slack and no mail", "watcher init")
@@ -70,16 +75,18 @@ def _disk(store: Store) -> Check:
     return Check("disk", f"{free / 1e9:,.1f} GB free", fix)
 
 
-def _runs(runs: list[Run], pulse: DaemonStatus, settings: Settings, now: float) -> Check:
-    live = [run for run in runs if not run.ended]
+def _runs(runs: list[Run], status: DaemonStatus, settings: Settings, now: float) -> Check:
+    live = [run for run in runs if run.is_live]
     if not live:
         if settings.poll.discover:
             return Check("runs", "none is running; new ones will be discovered")
         return Check("runs", "no running run is watched", "watcher add RUN")
-    if foreign := [run for run in live if pulse.source and run.source != pulse.source]:
-        detail = f"{_names(foreign)}: of another Castform profile than the daemon's"
-        return Check("runs", detail, "run a daemon with that profile, or `watcher remove` them")
-    if stale := [r for r in live if r.polled_at and r.is_stale(now, settings.poll.stale_after)]:
+    polled = (*status.sources, FILES)
+    if foreign := [run for run in live if status.sources and run.source.id not in polled]:
+        detail = f"{_names(foreign)}: of {foreign[0].source.name}, which the daemon does not watch"
+        return Check("runs", detail, "give the daemon that source, or `watcher remove` them")
+    limit = settings.poll.stale_after
+    if stale := [run for run in live if run.state.polled_at and run.is_stale(now, limit)]:
         return Check("runs", f"no fresh data on {_names(stale)}", "watcher alerts")
     return Check("runs", f"watching {len(live)}: {_names(live)}")
 

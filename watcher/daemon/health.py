@@ -1,14 +1,18 @@
 """Is the daemon alive, seeing and delivering? One answer for `health` and for the heartbeat."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from watcher.model import DaemonStatus, Kind, SourceHealth
+from watcher.analysis.outages import is_behind
+from watcher.config import Settings
+from watcher.model import FILES, DaemonStatus, Kind, SourceHealth, SourceInfo
 from watcher.store import Transaction
 from watcher.text import plural
 from watcher.times import duration
 
 RESTART = "restart the daemon: systemctl --user restart castform-watcher"
+_START = "start or restart the daemon"
 _LEEWAY = 15.0  # seconds that a busy machine or a slow request may add to a regular event
 
 
@@ -27,45 +31,72 @@ class Check:
         return self.fix is None
 
 
-def check_daemon(pulse: DaemonStatus, is_running: bool, now: float) -> Check:
-    age = now - pulse.at
+def check_daemon(status: DaemonStatus, is_running: bool, now: float) -> Check:
+    age = now - status.at
     if not is_running:
-        last = f"; it was last alive {duration(age)} ago" if pulse.at else ""
+        last = f"; it was last alive {duration(age)} ago" if status.at else ""
         return Check("daemon", f"not running{last}", "watcher service install (or: watcher run)")
-    if not pulse.at:
+    if not status.at:
         return Check("daemon", "starting, or unable to write its database", "look at its log")
-    if age > 3 * pulse.status_every + _LEEWAY:
+    if age > 3 * status.status_every + _LEEWAY:
         detail = f"running, but silent for {duration(age)}: hung, or unable to write its database"
         return Check("daemon", detail, RESTART)
-    if pulse.stuck:
-        return Check("daemon", f"stuck in {', '.join(pulse.stuck)}", RESTART)
-    return Check("daemon", f"running as process {pulse.pid}")
+    if status.stuck:
+        return Check("daemon", f"stuck in {', '.join(status.stuck)}", RESTART)
+    return Check("daemon", f"running as process {status.pid}")
 
 
-def check_work(db: Transaction, pulse: DaemonStatus, now: float) -> list[Check]:
-    return [_polling(db, pulse, now), *_channels(db, pulse)]
+def check_work(
+    db: Transaction, status: DaemonStatus, settings: Settings, now: float
+) -> list[Check]:
+    return [*check_polling(db, status, settings, now), *check_channels(db, status)]
 
 
-def _polling(db: Transaction, pulse: DaemonStatus, now: float) -> Check:
-    sight = db.facts.get(SourceHealth, pulse.source)
-    last = (
-        f"last good poll {duration(now - sight.good_at)} ago"
-        if sight.good_at
-        else "no good poll yet"
-    )
-    if sight.failures > 1 or (sight.failures and not sight.good_at):
-        fix = "castform login" if sight.rejections else "check this machine's network, and Castform"
-        return Check("polling", f"blind: {sight.error}; {last}", fix)
-    if not sight.good_at or now - sight.good_at > 3 * pulse.status_every + _LEEWAY:
-        return Check("polling", last, "start or restart the daemon")
-    if unreadable := db.conditions.named(Kind.RUN_UNREADABLE):
-        return Check("polling", f"cannot read {plural(len(unreadable), 'run')}", "watcher alerts")
-    return Check("polling", last)
+def check_polling(
+    db: Transaction, status: DaemonStatus, settings: Settings, now: float
+) -> list[Check]:
+    """One check for each source of the daemon's."""
+    known = db.sources.all()
+    sources = [known[source_id] for source_id in status.sources if source_id in known]
+    unseen = db.conditions.of_kinds(Kind.RUN_UNREADABLE, Kind.RUN_MISSING)
+    runs = db.runs.with_keys([condition.run_key or 0 for condition in unseen])
+    troubles = Counter((runs[c.run_key or 0].source.id, c.condition.name) for c in unseen)
+    checks = []
+    for source in sources:
+        name = "polling" if len(sources) == 1 else f"polling {source.name}"
+        health = db.sources.health(source.id)
+        missing = troubles.pop((source.id, Kind.RUN_MISSING), 0)
+        check = _listing(name, source, health, status, now)
+        if check.ok and (unreadable := troubles.pop((source.id, Kind.RUN_UNREADABLE), 0)):
+            check = Check(name, f"cannot read {plural(unreadable, 'run')}", "watcher alerts")
+        elif check.ok and missing and missing >= db.runs.count_live(source.id):
+            detail = f"every live run is missing ({missing:,}); is this another account's login?"
+            check = Check(name, detail, "log in as the runs' owner, or `watcher remove` them")
+        elif check.ok and is_behind(health, settings):
+            detail = f"progress polls are {duration(health.behind_by)} behind"
+            check = Check(name, detail, "raise poll.max_requests_per_second or poll.progress_every")
+        checks.append(check)
+    if count := troubles[FILES, Kind.RUN_UNREADABLE]:
+        checks.append(Check("files", f"cannot read {plural(count, 'run')}", "watcher alerts"))
+    return checks or [Check("polling", "no good poll yet", _START)]
 
 
-def _channels(db: Transaction, pulse: DaemonStatus) -> Iterator[Check]:
+def _listing(
+    name: str, source: SourceInfo, health: SourceHealth, status: DaemonStatus, now: float
+) -> Check:
+    age = None if health.good_at is None else now - health.good_at
+    last = "no good poll yet" if age is None else f"last good poll {duration(age)} ago"
+    if health.failures > 1 or (health.failures and age is None):
+        fix = source.login_fix if health.rejections else None
+        fix = fix or f"check that this machine can reach {source.title}"
+        return Check(name, f"blind: {health.error}; {last}", fix)
+    is_late = age is None or age > 3 * status.status_every + _LEEWAY
+    return Check(name, last, _START if is_late else None)
+
+
+def check_channels(db: Transaction, status: DaemonStatus) -> Iterator[Check]:
     pending, opened = db.outbox.pending(), db.conditions.of_watcher()
-    for name in pulse.channels:
+    for name in status.channels:
         waiting = [delivery for delivery in pending if delivery.channel == name]
         errors = [delivery.last_error for delivery in waiting if delivery.last_error]
         if errors or failing_condition(name) in opened:

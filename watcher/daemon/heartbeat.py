@@ -1,4 +1,4 @@
-"""Signs of life: the pulse in the database, and the ping to a dead-man switch."""
+"""Signs of life: the status in the database, and the ping to a dead-man switch."""
 
 import logging
 import os
@@ -8,8 +8,7 @@ import httpx
 
 from watcher.daemon.context import Context
 from watcher.daemon.health import check_work
-from watcher.model import DaemonStatus, SourceHealth
-from watcher.sources.errors import AuthFailed
+from watcher.model import DaemonStatus
 from watcher.sources.http import connections_for
 
 log = logging.getLogger(__name__)
@@ -18,8 +17,8 @@ _PING_TIMEOUT = 10.0
 
 
 class Heartbeat:
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, context: Context, source_ids: Sequence[str]) -> None:
+        self._context, self._source_ids = context, tuple(source_ids)
         secret = context.settings.heartbeat_url
         self._url = secret.get_secret_value() if secret else None
         # Its own client, which has never seen the bearer token.
@@ -28,27 +27,21 @@ class Heartbeat:
         self._pinged_for: float | None = None
         self._error: str | None = None
 
-    def record_pulse(self, stuck: Sequence[str] = ()) -> None:
+    def record_status(self, stuck: Sequence[str] = ()) -> None:
         context, settings = self._context, self._context.settings
-        try:
-            credential = context.client.tokens.credential()
-        except AuthFailed:
-            credential = None
-        pulse = DaemonStatus(
+        status = DaemonStatus(
             at=context.clock.now(),
             pid=os.getpid(),
-            source=context.source,
+            sources=self._source_ids,
             status_every=settings.poll.status_every,
             channels=tuple(channel.name for channel in settings.channels),
             stuck=tuple(stuck),
-            credential=credential.origin if credential else None,
-            credential_expires_at=credential.expires_at if credential else None,
             has_heartbeat=self._url is not None,
             heartbeat_at=self._pinged_at,
             heartbeat_error=self._error,
         )
         with context.store.writing() as db:
-            db.facts.put(pulse)
+            db.facts.put(status)
 
     def ping_if_well(self) -> None:
         """At most once for each good poll, and only while delivery works too."""
@@ -56,11 +49,16 @@ class Heartbeat:
             return
         context, now = self._context, self._context.clock.now()
         with context.store.reading() as db:
-            pulse, sight = db.facts.get(DaemonStatus), db.facts.get(SourceHealth, context.source)
-            is_well = not pulse.stuck and all(check.ok for check in check_work(db, pulse, now))
-        if not is_well or sight.failures or sight.good_at == self._pinged_for:
+            status, healths = (
+                db.facts.get(DaemonStatus),
+                list(map(db.sources.health, self._source_ids)),
+            )
+            checks = check_work(db, status, context.settings, now)
+        is_well = not status.stuck and all(check.ok for check in checks)
+        good_at = min((health.good_at or 0 for health in healths), default=now)
+        if not is_well or any(health.failures for health in healths) or good_at == self._pinged_for:
             return
-        self._pinged_for = sight.good_at
+        self._pinged_for = good_at
         try:
             with self._http.stream("GET", self._url, timeout=_PING_TIMEOUT) as response:
                 error = None if response.is_success else f"HTTP {response.status_code}"

@@ -11,20 +11,26 @@ from watcher.daemon.storage_alarm import tell_of_storage
 from watcher.errors import StorageUnavailable, WatcherError
 from watcher.notify.channels import Channel
 from watcher.notify.messages import Composer
-from watcher.sources.castform.client import Client
+from watcher.sources.protocol import Source
 from watcher.store import Store
+
+_SECONDS_TO_RETRY = 20
 
 
 def run_once(
-    settings: Settings, client: Client, channels: Sequence[Channel], composer: Composer
+    settings: Settings, sources: Sequence[Source], channels: Sequence[Channel], composer: Composer
 ) -> None:
     # An empty file, which even a full disk has room for, keeps each run from warning again.
     warned = settings.database.with_name(f"{settings.database.name}.warned")
     try:
         with Store(settings.database) as store:
             store.verify()
-            daemon = Daemon(Context(settings, store, client), channels, composer)
+            daemon = Daemon(Context(settings, store, is_one_off=True), sources, channels, composer)
             daemon.once()
+            for _ in range(_SECONDS_TO_RETRY):  # the next run may be an hour away
+                if any(poller.owes_an_ending for poller in daemon.pollers):
+                    time.sleep(1)
+                    daemon.once()
             with store.reading() as db:
                 failing = sorted({d.channel for d in db.outbox.pending() if d.last_error})
     except StorageUnavailable as error:
@@ -41,7 +47,7 @@ def run_once(
         warned.unlink()
         for channel in channels:
             tell_of_storage(channel, composer, None)
-    if daemon.status.error:
-        raise WatcherError(f"Could not poll Castform: {daemon.status.error}.")
+    if problems := [poller.problem for poller in daemon.pollers if poller.problem]:
+        raise WatcherError(" ".join(problems))
     if failing:
         raise WatcherError(f"Could not deliver to {', '.join(failing)}; the next run tries again.")

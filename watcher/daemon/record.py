@@ -2,81 +2,151 @@
 
 import logging
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cache, partial
 
-from watcher.analysis.lifecycle import Observation, Progress, auto_stop, evaluate
+from watcher.analysis.judgement import rewards_to_pair
+from watcher.analysis.lifecycle import Observation, PollContext, auto_stop, evaluate
 from watcher.daemon.context import Context
-from watcher.model import AutoStop, Run
+from watcher.model import (
+    RUN,
+    Ability,
+    DeliveryState,
+    Finding,
+    Firing,
+    History,
+    Kind,
+    OpenCondition,
+    Reading,
+    Run,
+    StopStage,
+)
 from watcher.sources.errors import SourceError
-from watcher.store import Transaction
+from watcher.sources.protocol import Source
+from watcher.store import Transaction, is_database_error
 
 log = logging.getLogger(__name__)
 
-_NO_QUEUE = nullcontext()
+_NEEDS = {f"watcher {ability} ": ability for ability in Ability}
 
 
-def record(
-    context: Context,
-    observations: Sequence[Observation],
-    queue: AbstractContextManager[object] = _NO_QUEUE,
-) -> None:
+def record(context: Context, source: Source, observations: Sequence[Observation]) -> dict[str, Run]:
+    """One transaction for all. Returns, by id, the runs whose observations were taken."""
     if not observations:
-        return
-    to_stop, faults = [], []
-    settings = context.settings
-    with queue, context.announcing() as (db, announcer):
-        observations = [_registered(db, context, seen) for seen in observations]
-        # Read again under the write lock: a command or the other lane may have changed them.
-        keys = {seen.run_key for seen in observations}
-        runs = {key: run for key, run in db.runs.with_keys(keys).items() if run.watched}
-        opened = db.conditions.of_runs(keys)
-        for seen in sorted(observations, key=lambda seen: seen.run_key):
-            before = runs.get(seen.run_key)
-            # A fetch that the other lane overtook could undo its news. The next poll makes up.
-            if before is None or seen.based_on not in (None, before.status):
+        return {}
+    saved: dict[str, Run] = {}
+    summarized, to_stop, faults = [], [], []
+    with context.announcing() as (db, announcer):
+        keys = [seen.run.key or _register(db, seen.run) for seen in observations]
+        # Read again under the write lock: a command or another poll may have changed them.
+        runs, opened = db.runs.with_keys(keys), db.conditions.of_runs(keys)
+        for key, seen in sorted(zip(keys, observations, strict=True), key=lambda pair: pair[0]):
+            before = runs[key]
+            if not _still_applies(seen, before):
                 continue
-            progress = seen.progress or Progress()
-            reply = progress.scalars
-            changed = bool(reply and db.scalars.merge(before.key, reply, progress.growths))
-            history = cache(partial(db.scalars.view, before.key, reply))
-            conditions = {name: found.condition for name, found in opened[before.key].items()}
             try:
-                run, findings = evaluate(before, seen, changed, history, conditions, settings)
-            except Exception as fault:  # a bug that one run trips must not cost the others' news
-                faults.append(fault)
+                run, findings = _judge(context, db, before, seen, opened[key])
+            except Exception as fault:
+                if is_database_error(fault):
+                    raise
+                faults.append(fault)  # a bug that one run trips must not cost the others' news
                 continue
-            announcer.about_run(run, findings, opened[run.key])
-            runs[run.key] = run
-            if run.auto_stop is AutoStop.REQUESTED and before.auto_stop is not AutoStop.REQUESTED:
+            announcer.about_run(run, [_feasible(found, run) for found in findings], opened[key])
+            runs[key] = saved[run.id] = run
+            if run.snapshot is not before.snapshot or run.snapshot_with != before.snapshot_with:
+                summarized.append(run)
+            if run.stop_stage is StopStage.REQUESTED and before.stop_stage is not run.stop_stage:
                 to_stop.append(run)
-        db.runs.save(*runs.values())
+        db.runs.save_polls(saved.values())
+        db.runs.save_snapshots(summarized)
     for run in to_stop:
-        _stop(context, run)
+        _stop(context, source, run)
     if faults:
         raise faults[0]
+    return saved
 
 
-def _registered(db: Transaction, context: Context, seen: Observation) -> Observation:
+def _register(db: Transaction, found: Run) -> int:
     """A discovered run is added here, so that it too is saved together with its alert."""
-    if seen.run_key or seen.info is None:
-        return seen
-    run = db.runs.get(context.source, seen.info.id)  # in case `add` got there first
-    if run is None:
-        run = db.runs.add(context.client.new_run(seen.info))
-        log.info("Watching %s", run.label)
-    return replace(seen, run_key=run.key)
+    for run in db.runs.with_id(found.id):
+        if run.source.id == found.source.id:  # `add` got there first
+            return run.key
+        if run.is_on_disk:  # it was watched by its path, or under another folder
+            return db.runs.move(run, found.source).key
+    if not found.state.dormant:
+        log.info("Watching %s", found.label)
+    return db.runs.add(found).key
 
 
-def _stop(context: Context, run: Run) -> None:
+def _still_applies(seen: Observation, stored: Run) -> bool:
+    """A slow look that another overtook could undo its news. The next poll makes up for it."""
+    is_same_run = stored.choices.watched and stored.source.id == seen.run.source.id
+    return is_same_run and stored.info.status == seen.run.info.status
+
+
+def _judge(
+    context: Context, db: Transaction, run: Run, seen: Observation, opened: dict[str, OpenCondition]
+) -> tuple[Run, list[Finding]]:
+    reading, changed = seen.reading, False
+    if reading and seen.progress and run.cursor != seen.run.cursor:
+        # These points continue from a place that the stored history has left.
+        reading, seen = None, replace(seen, progress=replace(seen.progress, reading=None))
+    if reading and reading.cursor != run.cursor:
+        changed = db.scalars.apply(run.key, reading)
+        db.runs.save_cursor(run.key, reading.cursor)
+        run = replace(run, cursor=reading.cursor)
+    if reading and reading.is_partial:  # half a history would be misjudged
+        return run, []
+    poll = PollContext(
+        run,
+        seen,
+        context.settings,
+        {name: found.condition for name, found in opened.items()},
+        changed,
+        cache(partial(db.scalars.view, run.key, _whole_series(reading))),
+        partial(db.runs.example_rewards, run.key),
+        partial(_told_at, db, opened.get(Kind.AUTO_STOP)),
+        context.is_one_off,
+    )
+    if rewards := seen.evidence.example_rewards:
+        db.runs.save_example_rewards(run.key, rewards_to_pair(poll.summary, rewards))
+    return evaluate(poll)
+
+
+def _whole_series(reading: Reading | None) -> History:
+    """Those that the reading holds in full, and that need not be read back."""
+    if reading is None:
+        return {}
+    return {
+        mode: {n: s for n, s in scalars.items() if s and n not in reading.appended.get(mode, {})}
+        for mode, scalars in reading.replaced.items()
+    }
+
+
+def _told_at(db: Transaction, announced: OpenCondition | None) -> float | None:
+    deliveries = db.outbox.of_thread(announced.alert_id) if announced else []
+    sent = (d.attempted_at for d in deliveries if d.state is DeliveryState.SENT and d.attempted_at)
+    return min(sent, default=None)
+
+
+def _feasible(finding: Finding, run: Run) -> Finding:
+    """Advice never names a command that the run's source lacks."""
+    if isinstance(finding, Firing) and (command := finding.notice.next_step):
+        needs = (ability for start, ability in _NEEDS.items() if command.startswith(start))
+        if not all(map(run.can, needs)):
+            notice = replace(finding.notice, next_step=f"watcher report {RUN}")
+            return replace(finding, notice=notice)
+    return finding
+
+
+def _stop(context: Context, source: Source, run: Run) -> None:
     """Called after the intent is committed, so that not even a crash can make it twice."""
     try:
-        log.info("Auto-stop of %s: %s", run.label, context.client.cancel(run.id))
+        log.info("Auto-stop of %s: %s", run.label, source.stop(run.id))
     except SourceError as error:
         with context.announcing() as (db, announcer):
-            run = db.runs.with_keys([run.key])[run.key]
-            if run.auto_stop is AutoStop.REQUESTED:
+            run = db.runs.with_key(run.key)
+            if run.stop_stage is StopStage.REQUESTED:
                 run, findings = auto_stop.give_up(run, str(error))
                 announcer.about_run(run, findings)
-                db.runs.save(run)
+                db.runs.save_polls([run])

@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 from apscheduler.triggers.interval import IntervalTrigger
 
@@ -22,7 +23,7 @@ from watcher.daemon.storage_alarm import StorageAlarm
 from watcher.errors import StorageError, StorageUnavailable
 from watcher.notify.channels import Channel
 from watcher.notify.messages import Composer
-from watcher.sources.castform.client import Client
+from watcher.sources.protocol import Source
 from watcher.store import Store
 from watcher.times import MINUTE
 
@@ -35,6 +36,7 @@ _LAST_SEND_GRACE = 3.0
 _COURIER_BUSY, _COURIER_IDLE = 0.5, 10.0
 _COURIER_LINGER = 0.2  # for alerts that come close together to share a message
 _CHORES_AT_LEAST_EVERY = 15.0
+_OTHER_JOBS = 3  # a hung source must not keep any job waiting for a thread
 _M_ARENA_MAX = -8
 
 
@@ -51,16 +53,22 @@ class Loop:
 
 class Service:
     def __init__(
-        self, settings: Settings, client: Client, channels: Sequence[Channel], composer: Composer
+        self,
+        settings: Settings,
+        sources: Sequence[Source],
+        channels: Sequence[Channel],
+        composer: Composer,
     ) -> None:
-        self._settings, self._client = settings, client
+        self._settings, self._sources = settings, sources
         self._channels, self._composer = channels, composer
         self._alarm = StorageAlarm(settings, channels, composer)
         self._loops: list[Loop] = []
         self._stopping = False
         # Both it and each trigger are given UTC, because some values of TZ crash APScheduler.
         self._scheduler = BackgroundScheduler(
-            timezone=UTC, job_defaults={"misfire_grace_time": None, "coalesce": True}
+            executors={"default": ThreadPoolExecutor(len(sources) + _OTHER_JOBS)},
+            timezone=UTC,
+            job_defaults={"misfire_grace_time": None, "coalesce": True},
         )
 
     def run(self) -> None:
@@ -70,8 +78,8 @@ class Service:
         _share_one_heap()
         if (store := self._open_store()) is None:
             return
-        context = Context(self._settings, store, self._client)
-        daemon = Daemon(context, self._channels, self._composer)
+        context = Context(self._settings, store)
+        daemon = Daemon(context, self._sources, self._channels, self._composer)
         couriers = self._start(daemon)
         systemd.notify("READY=1")
         log.info("Watching; alerts go to %s", ", ".join(c.name for c in self._channels))
@@ -107,15 +115,15 @@ class Service:
         every = self._settings.poll.status_every
 
         def chores() -> None:
-            daemon.heartbeat.record_pulse(self._stuck(daemon))
+            daemon.heartbeat.record_status(self._stuck(daemon))
             daemon.chores.step()
 
         def heartbeat() -> None:
             if not self._alarm.is_failing:
                 daemon.heartbeat.ping_if_well()
 
-        self._schedule("statuses", every, daemon.status.poll)
-        self._schedule("progress", daemon.progress.tick, daemon.progress.step)
+        for poller in daemon.pollers:
+            self._schedule(f"polling of {poller.source.info.name}", poller.tick, poller.step)
         self._schedule("chores", min(every, _CHORES_AT_LEAST_EVERY), chores)
         if self._settings.heartbeat_url:
             self._schedule("heartbeat", min(every, _CHORES_AT_LEAST_EVERY), heartbeat)
@@ -156,8 +164,10 @@ class Service:
         return result
 
     def _stuck(self, daemon: Daemon) -> list[str]:
-        workers = Loop("progress fetches", daemon.progress.tick, daemon.progress.last_result_at)
-        return [loop.name for loop in (*self._loops, workers) if loop.is_stuck]
+        reads = (
+            Loop(f"reads of {p.source.info.name}", p.tick, p.turned_at) for p in daemon.pollers
+        )
+        return [loop.name for loop in (*self._loops, *reads) if loop.is_stuck]
 
     def _supervise(self, daemon: Daemon) -> None:
         """Runs on the monotonic clock, because the scheduler follows the wall clock anywhere."""

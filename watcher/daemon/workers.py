@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 Result = TypeVar("Result")
 
 _UNHURRIED_FOR = 0.25
-_AT_ONCE, _AT_ONCE_APART = 8, 4
+_AT_ONCE, _URGENT_AT_ONCE = 8, 16
 _SLOW_AFTER = 2.0
 _MOST_THREADS = 32
 
@@ -22,8 +22,9 @@ class Workers:
     """
 
     def __init__(self) -> None:
-        self.urgent = ThreadPoolExecutor(_AT_ONCE_APART, "urgent")
-        self.slow = ThreadPoolExecutor(_AT_ONCE_APART, "slow")
+        self.urgent = ThreadPoolExecutor(
+            _URGENT_AT_ONCE, "urgent"
+        )  # these never queue behind polls
         self._threads = ThreadPoolExecutor(_MOST_THREADS, "progress")
         self._queue: deque[tuple[float, Callable[[], Any], Future[Any]]] = deque()
         self._busy_since: dict[object, float] = {}  # by worker

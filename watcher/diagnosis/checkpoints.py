@@ -9,6 +9,7 @@ from watcher.errors import UsageError, WatcherError
 from watcher.sources.castform import inference
 from watcher.sources.castform.client import Client
 from watcher.sources.castform.inference import Serving
+from watcher.sources.protocol import Source
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 8.0
 _ANSWER_TIME = 120.0  # a cold model may load while the request waits
@@ -22,18 +23,19 @@ class Probe:
     reason: str | None
 
 
-def step_to_keep(summary: Summary) -> int | None:
-    """None, for the latest checkpoint, when there is no eval to choose by."""
-    if summary.best and summary.best.step == 0:
+def step_to_ask_for(summary: Summary) -> int | None:
+    """The step to keep, or else the best; None, for the latest, when there is no eval."""
+    if summary.keep is None and summary.best and summary.best.step == 0:
         raise WatcherError(
             "The best eval is the one at step 0, before any training, so no checkpoint improves "
             "on the base model. To ask for one all the same, give --step."
         )
-    return summary.best.step if summary.best else None
+    chosen = summary.keep or summary.best
+    return chosen.step if chosen else None
 
 
-def model_name(client: Client, run_id: str, step: int | None, base: str | None) -> str:
-    if not (base := base or inference.base_model(client, run_id)):
+def model_name(source: Source, run_id: str, step: int | None, base: str | None) -> str:
+    if not (base := base or inference.base_model(source.launch_args(run_id))):
         raise UsageError("The launch arguments name no base model; give it with --model.")
     return inference.checkpoint_name(base, run_id, step)
 

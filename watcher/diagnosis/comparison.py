@@ -1,16 +1,16 @@
 """Runs side by side, ranked by their best eval."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from watcher.analysis.curves import Summary, differ
+from watcher.analysis.curves import Summary, differ, outcome_phrase
 from watcher.analysis.metrics import Metric, quantity
 from watcher.diagnosis.missing import Missing, optional
 from watcher.errors import UsageError
-from watcher.model import Run
-from watcher.sources.castform.client import Client
-from watcher.sources.castform.launch_args import launch_args
+from watcher.model import Outcome, Run
+from watcher.sources.protocol import Source
+from watcher.text import clip_name
 
 
 @dataclass
@@ -43,12 +43,13 @@ class Comparison:
             leaders = [entry.label for entry in ranked if entry.rank == 1]
             if len(leaders) > 1:
                 lines.append(f"A tie within noise: {', '.join(leaders)}.")
-            elif any(entry.summary.noise is None for entry in ranked[:2]):
+            elif any(entry.summary.error is None for entry in ranked[:2]):
                 lines.append(f"{leaders[0]} leads, on too few evals to tell that from noise.")
             else:
                 lines.append(f"{leaders[0]} is the best, by more than noise explains.")
+        lines += [f"{e.label}: {words}." for e in ranked if (words := _caution(e))]
         lines += [f"{e.label} has no eval, and is not ranked." for e in self.entries if not e.rank]
-        if live := [entry.label for entry in ranked if not entry.run.ended]:
+        if live := [entry.label for entry in ranked if entry.run.is_live]:
             lines.append(f"Still running, so this may change: {', '.join(live)}.")
         return lines
 
@@ -57,7 +58,8 @@ def rank(entries: Sequence[Entry]) -> Comparison:
     namesakes = Counter(entry.run.label for entry in entries)
     for entry in entries:
         run = entry.run
-        entry.label = run.label if namesakes[run.label] == 1 else f"{run.label} ({run.id[:8]})"
+        detail = clip_name(run.id, 40) if run.is_on_disk else run.id[:8]
+        entry.label = run.label if namesakes[run.label] == 1 else f"{run.label} ({detail})"
     metric = _common_metric(entries)
     sign = metric.sign if metric else 1
     judged = [(sign * e.summary.best.value, e) for e in entries if e.summary.best]
@@ -72,19 +74,25 @@ def rank(entries: Sequence[Entry]) -> Comparison:
     return Comparison(metric, ranked + [entry for entry in entries if not entry.rank])
 
 
-def add_launch_args(comparison: Comparison, client: Client) -> None:
+def add_launch_args(comparison: Comparison, source_of: Callable[[Run], Source]) -> None:
     known = {}
     for entry in comparison.entries:
         part = f"the launch arguments of {entry.label}"
         with optional(part, comparison.missing):
-            if arguments := launch_args(client, entry.run.id):
+            if arguments := source_of(entry.run).launch_args(entry.run.id):
                 known[entry.run.id] = arguments
             else:
-                comparison.missing.append(Missing(part, "the platform gave none"))
+                comparison.missing.append(Missing(part, "its source gave none"))
     for name in sorted({name for arguments in known.values() for name in arguments}):
         values = {run_id: arguments.get(name) for run_id, arguments in known.items()}
         if len(set(values.values())) > 1:
             comparison.differing_args[name] = values
+
+
+def _caution(entry: Entry) -> str | None:
+    """A rank is that of the best checkpoint, which need not be the run's last."""
+    is_past_it = entry.summary.outcome in (Outcome.PEAKED_EARLY, Outcome.DIVERGED)
+    return outcome_phrase(entry.summary) if is_past_it else None
 
 
 def _common_metric(entries: Sequence[Entry]) -> Metric | None:
@@ -99,6 +107,6 @@ def _common_metric(entries: Sequence[Entry]) -> Metric | None:
 
 
 def _tie(a: Summary, b: Summary) -> bool:
-    if a.noise is None or b.noise is None:
+    if a.error is None or b.error is None:
         return a.best is not None and b.best is not None and a.best.value == b.best.value
     return not differ(a, b)

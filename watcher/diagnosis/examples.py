@@ -9,6 +9,7 @@ from statistics import fmean
 
 from watcher.errors import UsageError, WatcherError
 from watcher.model import Point
+from watcher.sources.castform import CastformSource
 from watcher.sources.castform.client import Client
 from watcher.sources.castform.rollouts import EXTERNAL_MODE, Example, Rollouts
 from watcher.sources.errors import BadReply, NotFound
@@ -45,16 +46,16 @@ class Matched:
     external: float
 
 
-def open_rollouts(client: Client, run_id: str, mode: str, external: str | None) -> Rollouts:
+def open_rollouts(source: CastformSource, run_id: str, mode: str, external: str | None) -> Rollouts:
     """An external eval need not be named when the run has only one."""
     if mode == EXTERNAL_MODE and not external:
-        ids = [found.id for found in client.external_evals(run_id)]
+        ids = [found.id for found in source.external_evals(run_id)]
         if not ids:
             raise WatcherError("This run has no external eval.")
         if len(ids) > 1:
             raise UsageError(f"Choose an external eval with --external: {', '.join(ids)}.")
         external = ids[0]
-    return Rollouts(client, run_id, EXTERNAL_MODE if external else mode, external)
+    return Rollouts(source.client, run_id, EXTERNAL_MODE if external else mode, external)
 
 
 def full_marks(examples: Iterable[Example]) -> float:

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from watcher.analysis.curves import VERDICT_WORDS
 from watcher.diagnosis.comparison import Comparison
 from watcher.diagnosis.report import Report
 from watcher.errors import WatcherError
@@ -21,8 +20,7 @@ def report_page(report: Report, handle: str, zone: tzinfo | None) -> str:
     summary, chart = report.summary, None
     if len(summary.curve) > 1:
         chart = _picture(lambda: run_chart(summary, report.train.curve if report.train else None))
-    verdict = VERDICT_WORDS[summary.verdict].capitalize()
-    return render("report.html", zone, report=report, handle=handle, chart=chart, verdict=verdict)
+    return render("report.html", zone, report=report, handle=handle, chart=chart)
 
 
 def comparison_page(comparison: Comparison, zone: tzinfo | None) -> str:

@@ -4,17 +4,35 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from watcher.analysis import metrics
-from watcher.analysis.curves import Summary, Verdict, describe_outcome, summarize
+from watcher.analysis.curves import (
+    Summary,
+    describe_evidence,
+    describe_outcome,
+    is_overfitting,
+    outcome_phrase,
+    salvage_phrase,
+)
 from watcher.analysis.external import describe_external
+from watcher.analysis.lifecycle.ending_notices import headline
+from watcher.analysis.standing import describe_trouble, is_broken
 from watcher.diagnosis.examples import Matched, matched_examples
 from watcher.diagnosis.missing import Missing, optional
 from watcher.diagnosis.trajectories import Trajectory, trajectory
-from watcher.model import Alert, Direction, EvalOverrides, ExternalEval, History, Run
+from watcher.model import (
+    Ability,
+    Alert,
+    Direction,
+    ExternalEval,
+    History,
+    Kind,
+    Outcome,
+    Phase,
+    Run,
+)
 from watcher.sources.castform.client import Client
 from watcher.sources.castform.rollouts import Rollouts
+from watcher.sources.protocol import Source
 from watcher.text import number, plural
-
-_CLEAR_FALL = 4.0  # in units of noise; the best of many evals is itself a lucky one
 
 
 @dataclass
@@ -27,6 +45,8 @@ class Report:
     alerts: Sequence[Alert]
     other_evals: list[str]  # scalars that could be judged instead
     non_finite_evals: int
+    overfit: bool
+    trouble: Sequence[Kind]
     external: list[ExternalEval] = field(default_factory=list)
     matched: dict[str, list[Matched]] = field(default_factory=dict)  # by external eval
     missing: list[Missing] = field(default_factory=list)
@@ -42,33 +62,45 @@ class Report:
         return max(moved, key=lambda c: (c.mode != metrics.TRAIN, abs(c.moved)), default=None)
 
     @property
-    def overfit(self) -> bool:
-        s = self.summary
-        if not (s.metric and s.best and s.final and self.train) or s.noise is None:
-            return False
-        fall = s.metric.sign * (s.best.value - s.final.value)
-        fell = fall > _CLEAR_FALL * s.noise and s.verdict is not Verdict.NO_CHANGE
-        return fell and s.metric.sign * self.train.moved > 0
+    def setback(self) -> str | None:
+        """How the run failed or is in trouble. No eval turns that into a success."""
+        run = self.run
+        if not is_broken(run, self.trouble):
+            return None
+        if run.ended:
+            return f"{headline(run).lower()}{run.at_step}"
+        return f"in trouble ({describe_trouble(self.trouble)})"
+
+    @property
+    def title(self) -> str:
+        is_misleading = self.setback and self.summary.outcome is Outcome.IMPROVED
+        result = salvage_phrase(self.summary) if is_misleading else outcome_phrase(self.summary)
+        return "; ".join(filter(None, [self.setback, result]))
 
     def next_command(self, handle: str) -> str:
         """The `watcher` arguments that take the diagnosis one step further."""
-        broke = self.run.ended and self.run.status not in ("complete", "cancelled")
-        if broke or self.summary.metric is None:
-            return f"logs {handle}"
-        if self.summary.verdict is Verdict.BEAT_BASELINE:
-            return f"checkpoint {handle}"
-        has_rollouts = self.summary.metric.direction is Direction.HIGHER
-        return f"rollouts {handle} --audit" if has_rollouts else f"logs {handle}"
+        metric = self.summary.metric
+        if self.run.phase is Phase.FAILED or metric is None:
+            ability, flags = Ability.LOGS, ""
+        elif self.summary.keep:
+            ability, flags = Ability.CHECKPOINT, ""
+        elif metric.direction is Direction.HIGHER:
+            ability, flags = Ability.ROLLOUTS, " --audit"
+        else:
+            ability, flags = Ability.LOGS, ""
+        return f"{ability} {handle}{flags}" if self.run.can(ability) else f"scalars {handle}"
 
     def outcome(self) -> list[str]:
-        lines = describe_outcome(self.summary)
+        if self.setback:
+            title, cause = self.title, self.run.state.failure_cause
+            lines = [f"{title[0].upper()}{title[1:]}.", *filter(None, [cause])]
+            lines += describe_evidence(self.summary)
+        else:
+            lines = describe_outcome(self.summary)
         if self.summary.metric is None and self.other_evals:
-            lines = [*lines, f"Choose one with --metric: {', '.join(self.other_evals[:10])}."]
+            lines.append(f"Choose one with --metric: {', '.join(self.other_evals[:10])}.")
         if self.non_finite_evals:
-            lines = [
-                *lines,
-                f"Left out as NaN or infinite: {plural(self.non_finite_evals, 'eval')}.",
-            ]
+            lines.append(f"NaN or infinite: {plural(self.non_finite_evals, 'eval')}.")
         return lines
 
     def training(self) -> list[str]:
@@ -95,12 +127,12 @@ class Report:
 def build_report(
     run: Run,
     history: History,
-    overrides: EvalOverrides,
+    summary: Summary,
     alerts: Sequence[Alert] = (),
     stale: bool = False,
+    trouble: Sequence[Kind] = (),
 ) -> Report:
     """Everything that history alone can answer."""
-    summary = summarize(history, overrides)
     metric, best_step = summary.metric, summary.best.step if summary.best else None
     train = None
     if metric and (series := metrics.train_series(history, metric)):
@@ -117,12 +149,15 @@ def build_report(
     ]
     other_evals = [name for _, name in metrics.eval_scalars(history)]
     left_out = len(metric.series(history)) - len(summary.curve) if metric else 0
-    return Report(run, stale, summary, train, components, alerts, other_evals, left_out)
+    overfit = is_overfitting(summary, history, run.last_step)
+    return Report(
+        run, stale, summary, train, components, alerts, other_evals, left_out, overfit, trouble
+    )
 
 
-def add_external(report: Report, client: Client) -> None:
+def add_external(report: Report, source: Source) -> None:
     with optional("external evals", report.missing):
-        report.external = client.external_evals(report.run.id)
+        report.external = list(source.external_evals(report.run.id))
     report.missing += [
         Missing(f"the average of {external.name}", "the platform gave none")
         for external in report.external

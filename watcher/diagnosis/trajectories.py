@@ -1,7 +1,7 @@
 """Where a scalar began, where it stood at the best eval, and where it ended."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import mean
 
 from watcher.analysis.curves import FEWEST_EVALS
@@ -16,7 +16,7 @@ _BEYOND_NOISE = 3.0
 class Trajectory:
     name: str
     mode: str
-    curve: Series
+    curve: Series = field(repr=False)
     first: float
     at_best: float | None
     last: float

@@ -21,13 +21,10 @@ class Outcome(StrEnum):
 class EvalSnapshot:
     """The eval curve in brief, kept so that listing and ranking runs reads no history."""
 
-    # By default pydantic writes NaN as null, which it cannot read back as a number.
-    __pydantic_config__ = {"ser_json_inf_nan": "constants"}  # noqa: RUF012
-
-    metric: str
-    baseline: Point
-    best: Point
-    latest: Point  # may be NaN or infinite
+    metric: str | None  # a run can diverge before it has a finite eval
+    baseline: Point | None
+    best: Point | None
+    latest: Point | None  # may be NaN or infinite
     verdict: str
     sparkline: str
     outcome: Outcome = Outcome.UNKNOWN

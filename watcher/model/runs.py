@@ -1,207 +1,190 @@
-"""A run: what the platform says about it, and what we remember."""
+"""A run, in three parts that each have one writer: the source, the user and the poller."""
 
 from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
 
-from watcher.model.alerts import Kind
 from watcher.model.evals import EvalSnapshot
+from watcher.model.pace import Pace
 from watcher.model.scalars import EvalOverrides
+from watcher.model.sources import Ability, Phase, RunInfo, SourceInfo
 from watcher.text import clip_name
 
-# Statuses stay plain text, because the platform may invent new ones.
-LIVE = frozenset({"pending", "active"})
-ENDED = frozenset({"complete", "cancelled", "failed", "stalled", "out_of_credits", "billing_error"})
-
-
-class Phase(StrEnum):
-    """What a source's status means for watching."""
-
-    PENDING = auto()
-    RUNNING = auto()
-    COMPLETE = auto()
-    CANCELLED = auto()
-    FAILED = auto()
-    UNKNOWN = auto()
-
-    @property
-    def has_ended(self) -> bool:
-        return self in (Phase.COMPLETE, Phase.CANCELLED, Phase.FAILED)
-
-
-class Ability(StrEnum):
-    """What only some sources can do. Each is named for the command that needs it."""
-
-    LOGS = auto()
-    STOP = auto()
-    ROLLOUTS = auto()
-    CHECKPOINT = auto()
-
-
-@dataclass(frozen=True, slots=True)
-class SourceInfo:
-    """How a source describes itself. It is stored, so that its runs can be shown offline."""
-
-    id: str  # such as "castform/prod"; with a run's id it identifies the run
-    name: str  # the user's name for it, or else its id
-    title: str  # for use in a sentence, such as "Castform" or "the folder /data/runs"
-    abilities: frozenset[Ability] = frozenset()
-    reports_crashes: bool = False  # if not, a run that died looks like one that hangs
-    login_fix: str | None = None  # what to do when its credential is rejected
-
-
-@dataclass(frozen=True, slots=True)
-class RunInfo:
-    """What a source says about a run. A field at its default was left out, and unsets nothing."""
-
-    id: str
-    status: str = ""  # the source's own word; a list leaves it out if only a read can tell
-    phase: Phase = Phase.RUNNING
-    failure: Kind = Kind.FAILED  # the alert for the phase FAILED
-    crashed: bool = False  # it is called complete, but the trainer never closed its log
-    name: str | None = None
-    url: str = ""
-    created_at: float | None = None
-    updated_at: float | None = None  # when it last logged anything
-    revision: str | None = None  # changes whenever there is something new to read
-    total_steps: int | None = None  # steps count from 0, so this is the last planned step plus 1
-    latest_step: int | None = None
-    error_count: int | None = None
-    activity: str | None = None
-    launch_args: dict[str, object] = field(default_factory=dict)
-
-
-@dataclass(frozen=True, slots=True)
-class Details:
-    latest_step: int | None
-    modes: tuple[str, ...]
-    error_count: int
-
-
-@dataclass(frozen=True, slots=True)
-class LogEntry:
-    at: float | None
-    level: str
-    content: str
-    traceback: str | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class ExternalEval:
-    """Another model's average on the run's eval examples; None if it could not be fetched."""
-
-    id: str
-    name: str
-    average: float | None
-
-
-@dataclass(frozen=True, slots=True)
-class Pace:
-    """The stall clock, and how fast the run has been going."""
-
-    quiet_for: float = 0.0  # for a pending run, the time that it has waited
-    was_overdue: bool = False  # at a good poll
-    moves: int = 0
-    longest_gaps: tuple[float, float] = (0.0, 0.0)  # in the previous block of moves, and this one
-    timed_seconds: float = 0.0
-    timed_steps: int = 0
+_FAR_SHORT = 0.9  # of the planned steps
+_FLAPS = 3
 
 
 class AutoStop(StrEnum):
-    OFF = "off"
-    DRY_RUN = "dry_run"
-    ARMED = "armed"
-    REQUESTED = "requested"  # the one request is out, and its outcome not yet reported
-    DONE = "done"
+    """The user chooses one of the first three; the last two say that it has acted."""
+
+    OFF = auto()
+    DRY_RUN = auto()
+    ARMED = auto()
+    REQUESTED = auto()
+    DONE = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Choices:
+    """What the user has said about a run. Only commands write these."""
+
+    watched: bool = True
+    overrides: EvalOverrides = field(default_factory=EvalOverrides)
+    auto_stop: AutoStop | None = None  # None if the user has never said
+    auto_stop_chosen_at: float | None = None
+    stop_requested_at: float | None = None
+
+
+class StopStage(StrEnum):
+    ANNOUNCED = auto()  # and no channel has taken the announcement yet
+    IN_GRACE = auto()
+    REQUESTED = auto()  # the one request is out
+    UNCONFIRMED = auto()  # the request failed or had no effect, and the user has been told
+    DONE = auto()
+    SPENT = auto()  # it will not act until it is armed again
+
+
+@dataclass(frozen=True, slots=True)
+class StopProgress:
+    """How far an auto-stop has got. A later choice of the user's makes it void."""
+
+    chosen_at: float | None  # of the choice that it carries out
+    stage: StopStage
+    seconds_left: float = 0.0  # of the grace, and then of the wait for the request to work
+    is_for_decline: bool = True  # and not for a breakdown such as NaN
+    metric: str | None = None  # the eval that was being judged
+
+
+@dataclass(frozen=True, slots=True)
+class Flapping:
+    """A run's latest endings and unknown statuses, one soon after another."""
+
+    statuses: tuple[str, ...] = ()
+    longest_life: float = 0.0  # between two of them
+
+    @property
+    def is_on(self) -> bool:
+        return len(self.statuses) >= _FLAPS
+
+
+@dataclass(frozen=True, slots=True)
+class PollState:
+    """What polling remembers about a run. Only the poller writes this."""
+
+    listed: bool = True  # if the source's list lacks it, its status is fetched by id
+    dormant: bool = False  # it had ended or gone quiet before we looked, so nothing is news
+    settled: bool = False  # it needs no polls until the list shows a change
+    purged: bool = False  # retention has deleted its history
+    status_since: float | None = None
+    announced_status: str | None = None  # differs from its status while an alert may be owed
+    failure_cause: str | None = None
+    flapping: Flapping = Flapping()
+    attempted_at: float | None = None
+    polled_at: float | None = None  # the last poll that got all it asked for
+    confirmed: bool = False  # there has been such a poll since its status last changed
+    unchanged_polls: int = 0
+    unreadable_for: float | None = None
+    judged_with: int | None = None  # a hash of the data and the rules that the detectors last saw
+    needs_logs: bool = False  # an alert waits for the next poll to bring them
+    pace: Pace = field(default_factory=Pace)
+    error_marks: tuple[tuple[int, int], ...] = ()  # recent (step, error count), oldest first
+    stop: StopProgress | None = None
+    outlived_stop: float | None = None  # a stop request of the user's that the run came back from
 
 
 @dataclass(frozen=True, slots=True)
 class Run:
-    id: str
-    source: str = ""
-    key: int = 0  # in the database; 0 for a run that is not registered
-    url: str = ""
-
-    # As the platform last reported it.
-    name: str | None = None
-    status: str = "active"
-    created_at: float | None = None
-    total_steps: int | None = None
-    activity: str | None = None
-    latest_step: int | None = None
-    modes: tuple[str, ...] = ()
-    error_count: int = 0
-
-    # The user's choices.
-    watched: bool = True
-    judging: EvalOverrides = field(default_factory=EvalOverrides)
-    auto_stop: AutoStop = AutoStop.OFF
-    stop_requested_at: float | None = None
-
-    # What polling has learned.
-    listed: bool = True  # False: the account's list lacks it, so its status is fetched by id
-    status_since: float | None = None
-    announced_status: str | None = None  # differs from `status` while an alert may be owed
-    settled: bool = False  # ended, and its last scalars are in
-    attempted_at: float | None = None
-    polled_at: float | None = None  # the last poll that got all it asked for
-    unchanged_polls: int = 0
-    polls_since_scalars: int = 0
-    scalars_digest: int | None = None
-    pace: Pace = field(default_factory=Pace)
-    error_marks: tuple[tuple[int, int], ...] = ()  # recent (step, error count), oldest first
-    unreadable_for: float | None = None
-    stop_in: float | None = None  # what is left of an announced auto-stop's grace
-    glance: EvalSnapshot | None = None
+    source: SourceInfo
+    info: RunInfo
+    choices: Choices = Choices()
+    state: PollState = PollState()
+    key: int = 0  # in the database; 0 for a run that is not stored
+    cursor: str | None = None  # how far the stored history goes, in the source's own terms
+    snapshot: EvalSnapshot | None = None
+    snapshot_with: int | None = None  # a hash of the data and the settings behind the snapshot
 
     def with_info(self, info: RunInfo) -> "Run":
-        """Updated from a reply. The list leaves fields out, which does not unset them."""
-        return replace(
-            self,
-            status=info.status,
-            name=info.name or self.name,
-            created_at=info.created_at or self.created_at,
-            total_steps=info.total_steps or self.total_steps,
-            activity=info.activity or (self.activity if info.status == self.status else None),
-        )
-
-    def with_details(self, details: Details) -> "Run":
-        return replace(
-            self,
-            latest_step=self.latest_step if details.latest_step is None else details.latest_step,
-            modes=details.modes,
-            error_count=details.error_count,
-        )
+        return replace(self, info=self.info.updated(info))
 
     def with_step(self, step: int) -> "Run":
-        return replace(self, latest_step=step)
+        return replace(self, info=replace(self.info, latest_step=step))
+
+    def with_overrides(self, overrides: EvalOverrides) -> "Run":
+        """Judged by these overrides first, and then by its own."""
+        return replace(
+            self, choices=replace(self.choices, overrides=overrides.over(self.overrides))
+        )
+
+    def with_state(self, state: PollState) -> "Run":
+        return replace(self, state=state)
 
     def can(self, ability: Ability) -> bool:
-        return self.source.startswith("castform/")
-
-    @property
-    def overrides(self) -> EvalOverrides:
-        return self.judging
+        return ability in self.source.abilities
 
     def is_stale(self, now: float, limit: float) -> bool:
-        """An ended run's last scalars stay true; a live run's should be renewed every poll."""
-        return self.polled_at is None or (not self.settled and abs(now - self.polled_at) > limit)
+        """A settled run's last scalars stay true; a live run's should be renewed every poll."""
+        polled_at = self.state.polled_at
+        return polled_at is None or (not self.state.settled and abs(now - polled_at) > limit)
+
+    @property
+    def id(self) -> str:
+        return self.info.id
+
+    @property
+    def name(self) -> str | None:
+        return self.info.name
 
     @property
     def label(self) -> str:
         return clip_name(self.name or self.id, 60)
 
     @property
+    def status(self) -> str:
+        """The source's word, unless that would call a long-dead run active."""
+        if self.state.dormant and not self.ended:
+            return "quiet"
+        return self.info.status or "unknown"
+
+    @property
+    def phase(self) -> Phase:
+        return self.info.phase
+
+    @property
     def ended(self) -> bool:
-        return self.status in ENDED
+        return self.info.phase.has_ended
+
+    @property
+    def is_on_disk(self) -> bool:
+        """Its id is then its path, whichever source found it."""
+        return self.id.startswith("/")
+
+    @property
+    def is_live(self) -> bool:
+        return not (self.ended or self.state.dormant)
 
     @property
     def has_unannounced_end(self) -> bool:
-        return self.ended and self.status != self.announced_status
+        return self.ended and self.info.status != self.state.announced_status
+
+    @property
+    def overrides(self) -> EvalOverrides:
+        return self.choices.overrides
+
+    @property
+    def error_count(self) -> int:
+        return self.info.error_count or 0
+
+    @property
+    def error_marks(self) -> tuple[tuple[int, int], ...]:
+        return self.state.error_marks
+
+    @property
+    def latest_step(self) -> int | None:
+        return self.info.latest_step
 
     @property
     def last_step(self) -> int | None:
-        """Steps count from 0."""
-        return self.total_steps - 1 if self.total_steps else None
+        """The last step of its plan."""
+        return self.info.total_steps - 1 if self.info.total_steps else None
 
     @property
     def progress(self) -> str:
@@ -213,7 +196,7 @@ class Run:
     def at_step(self) -> str:
         """A phrase to append, such as " at step 142/299"; empty if nothing is known."""
         if self.latest_step is None:
-            return " before its first step" if self.polled_at else ""
+            return " before its first step" if self.state.polled_at else ""
         return f" at step {self.progress}"
 
     @property
@@ -223,9 +206,52 @@ class Run:
         return max(0, self.last_step - self.latest_step)
 
     @property
+    def share_done(self) -> float | None:
+        if self.latest_step is None:
+            return 0.0 if self.state.polled_at else None
+        return (self.latest_step + 1) / self.info.total_steps if self.info.total_steps else None
+
+    @property
     def seconds_left(self) -> float | None:
-        if self.status != "active" or self.steps_left is None or not self.pace.timed_steps:
+        pace = self.state.pace
+        if self.phase is not Phase.RUNNING or self.steps_left is None or pace.is_looping:
             return None
-        if self.pace.quiet_for > 4 * max(self.pace.longest_gaps):
+        if pace.quiet_for > 4 * max(pace.longest_gaps):
             return None  # at this standstill any figure would be a false comfort
-        return self.steps_left * self.pace.timed_seconds / self.pace.timed_steps
+        per_step = pace.seconds_per_step
+        return None if per_step is None else self.steps_left * per_step
+
+    @property
+    def ended_early(self) -> bool:
+        """Whether its source calls it complete, although it crashed or fell far short."""
+        is_short = self.share_done is not None and self.share_done < _FAR_SHORT
+        return self.phase is Phase.COMPLETE and (is_short or self.info.crashed)
+
+    @property
+    def stopping(self) -> StopProgress | None:
+        """The auto-stop's progress, unless the user has chosen anew since."""
+        stop = self.state.stop
+        return stop if stop and stop.chosen_at == self.choices.auto_stop_chosen_at else None
+
+    @property
+    def stop_stage(self) -> StopStage | None:
+        return self.stopping.stage if self.stopping else None
+
+    @property
+    def auto_stop(self) -> AutoStop:
+        match self.stop_stage:
+            case StopStage.REQUESTED:
+                return AutoStop.REQUESTED
+            case StopStage.DONE:
+                return AutoStop.DONE
+            case StopStage.UNCONFIRMED | StopStage.SPENT:
+                return AutoStop.OFF
+        return self.choices.auto_stop or AutoStop.OFF
+
+    @property
+    def was_stopped_by_us(self) -> bool:
+        """Whether it ended on our request. Castform calls a stopped run with no job complete."""
+        by_user = self.choices.stop_requested_at not in (None, self.state.outlived_stop)
+        by_rule = self.stop_stage in (StopStage.REQUESTED, StopStage.UNCONFIRMED, StopStage.DONE)
+        unfinished = self.phase is Phase.COMPLETE and self.steps_left != 0
+        return (by_user or by_rule) and (unfinished or self.phase is Phase.CANCELLED)

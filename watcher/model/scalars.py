@@ -60,25 +60,12 @@ class Series:
         return Series(self.steps[:end], self.values[:end])
 
 
-class Mark(NamedTuple):
-    """The length and checksum of a series as the platform spelled it."""
-
-    size: int
-    digest: int
-
-
-class Growth(NamedTuple):
-    """A series' new mark; and, if it has only grown `after` an earlier one, what was `added`."""
-
-    mark: Mark
-    after: Mark | None = None
-    added: Series | None = None
-
-
-# Each by mode, then by scalar name.
 History = Mapping[str, Mapping[str, Series]]
-Marks = Mapping[str, Mapping[str, Mark]]
-Growths = Mapping[str, Mapping[str, Growth]]
+"""A run's series, by mode and then by scalar name."""
+
+
+ExampleRewards = Mapping[int, Mapping[str, float]]
+"""Each eval example's reward, by step and then by the example's id."""
 
 
 class Direction(StrEnum):

@@ -1,9 +1,88 @@
-"""What a source hands over: a reading of a run, and the state of its login."""
+"""A source of runs, and what it says about them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
+from enum import StrEnum, auto
 
-from watcher.model.runs import RunInfo
-from watcher.model.scalars import History
+from watcher.model.alerts import Kind
+from watcher.model.scalars import History, Series
+
+FILES = "files"
+"""The id of the source for logs that are named by their paths, and lie in no watched folder."""
+
+
+class Phase(StrEnum):
+    """What a source's status means for watching."""
+
+    PENDING = auto()
+    RUNNING = auto()
+    COMPLETE = auto()
+    CANCELLED = auto()
+    FAILED = auto()
+    UNKNOWN = auto()
+
+    @property
+    def has_ended(self) -> bool:
+        return self in _ENDED
+
+
+_ENDED = frozenset({Phase.COMPLETE, Phase.CANCELLED, Phase.FAILED})
+
+
+class Ability(StrEnum):
+    """What only some sources can do. Each is named for the command that needs it."""
+
+    LOGS = auto()
+    STOP = auto()
+    ROLLOUTS = auto()
+    CHECKPOINT = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class SourceInfo:
+    """How a source describes itself. It is stored, so that its runs can be shown offline."""
+
+    id: str  # such as "castform/prod"; with a run's id it identifies the run
+    name: str  # the user's name for it, or else its id
+    title: str  # for use in a sentence, such as "Castform" or "the folder /data/runs"
+    abilities: frozenset[Ability] = frozenset()
+    reports_crashes: bool = False  # if not, a run that died looks like one that hangs
+    login_fix: str | None = None  # what to do when its credential is rejected
+    login_command: str | None = None  # logs in again, with no restart needed
+
+
+@dataclass(frozen=True, slots=True)
+class RunInfo:
+    """What a source says about a run. A field that is None or empty was left out."""
+
+    id: str
+    status: str = ""  # the source's own word; a list leaves it out if only a read can tell
+    phase: Phase = Phase.RUNNING
+    failure: Kind = Kind.FAILED  # the alert for the phase FAILED
+    crashed: bool = False  # it is called complete, but the trainer never closed its log
+    name: str | None = None
+    url: str = ""
+    created_at: float | None = None
+    updated_at: float | None = None  # when it last logged anything
+    revision: str | None = None  # changes whenever there is something new to read
+    total_steps: int | None = None  # steps count from 0, so this is the last planned step plus 1
+    latest_step: int | None = None
+    error_count: int | None = None
+    activity: str | None = None
+
+    def updated(self, newer: "RunInfo") -> "RunInfo":
+        """With what a later reply says. What that reply leaves out stays as it was."""
+        if newer == self:
+            return self
+        said = {name: v for name in _DETAILS if (v := getattr(newer, name)) not in (None, "")}
+        if newer.status:
+            said |= {name: getattr(newer, name) for name in _STATUS}
+            if newer.status != self.status:
+                said.setdefault("activity", None)
+        return replace(self, **said)
+
+
+_STATUS = ("status", "phase", "failure", "crashed")
+_DETAILS = tuple(f.name for f in fields(RunInfo) if f.name not in ("id", *_STATUS))
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +101,28 @@ class Reading:
     @property
     def has_points(self) -> bool:
         """Whether applying it could change the stored history."""
-        return self.discard_from is not None or bool(self.replaced or self.appended)
+        return self.discard_from is not None or any(
+            any(scalars.values()) for scalars in (*self.replaced.values(), *self.appended.values())
+        )
+
+    def apply_to(self, history: dict[str, dict[str, Series]]) -> None:
+        """Does to a history in memory what the store does to a stored one."""
+        if self.discard_from is not None:
+            for scalars in history.values():
+                scalars.update({n: s.until(self.discard_from - 1) for n, s in scalars.items()})
+        for changes in (self.replaced, self.appended):
+            for mode, changed in changes.items():
+                known = history.setdefault(mode, {})
+                for name, new in changed.items():
+                    if new and changes is self.appended and name in known:
+                        old = known[name].until(new.steps[0] - 1)
+                        known[name] = Series(old.steps + new.steps, old.values + new.values)
+                    elif new:
+                        known[name] = new
+        for mode, scalars in list(history.items()):
+            history[mode] = {name: series for name, series in scalars.items() if series}
+            if not history[mode]:
+                del history[mode]
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,3 +131,29 @@ class Login:
 
     origin: str  # such as "CASTFORM_API_KEY"
     expires_at: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class LogEntry:
+    at: float | None
+    level: str
+    content: str
+    traceback: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """Something that the source did with a run, such as queueing or ending it."""
+
+    at: float | None
+    kind: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class ExternalEval:
+    """Another model's average on the run's eval examples; None if it could not be fetched."""
+
+    id: str
+    name: str
+    average: float | None

@@ -2,9 +2,13 @@
 
 from dataclasses import dataclass
 
+from watcher.model.sources import Login
+
 
 @dataclass(frozen=True, slots=True)
 class Outage:
+    """A period in which a source could not be seen."""
+
     start: float
     end: float
     reason: str
@@ -21,7 +25,10 @@ class SourceHealth:
     failing_for: float = 0.0
     error: str | None = None
     rejections: int = 0  # the latest failures in a row that were about the credential
-    blind_spells: tuple[Outage, ...] = ()
+    outages: tuple[Outage, ...] = ()
+    login: Login | None = None
+    behind_by: float = 0.0  # how long the oldest due poll of a run has waited
+    behind_for: float = 0.0  # how long that has been enough to make runs stale
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,12 +37,10 @@ class DaemonStatus:
 
     at: float = 0.0
     pid: int = 0
-    source: str = ""
+    sources: tuple[str, ...] = ()  # their ids
     status_every: float = 0.0
     channels: tuple[str, ...] = ()
     stuck: tuple[str, ...] = ()
-    credential: str | None = None  # where it comes from, never the credential itself
-    credential_expires_at: float | None = None
     has_heartbeat: bool = False
     heartbeat_at: float | None = None
     heartbeat_error: str | None = None
@@ -46,3 +51,13 @@ class DigestMark:
     """The moment up to which a digest has told the story."""
 
     at: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Action:
+    """Something that a user did, and where the order came from."""
+
+    at: float
+    name: str  # such as "stop"
+    origin: str  # such as "command line"
+    run_key: int | None = None

@@ -1,11 +1,12 @@
 """The config that `watcher init` writes."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import time
 from urllib.parse import quote, urlencode
 
+from watcher.config import SourceSettings
 from watcher.sources.http import is_loopback
 
 _IMPLICIT_TLS_PORT = 465
@@ -38,7 +39,11 @@ class MailServer:
 
 
 def first_config(
-    channels: Mapping[str, str], digest_at: time, zone: str | None, heartbeat_url: str | None
+    channels: Mapping[str, str],
+    digest_at: time,
+    zone: str | None,
+    heartbeat_url: str | None,
+    sources: Sequence[SourceSettings] = (),
 ) -> str:
     lines = ["# This file holds secrets: keep it private. config.example.toml shows every setting."]
     if zone:
@@ -46,6 +51,13 @@ def first_config(
     if heartbeat_url:
         lines.append(f"heartbeat_url = {_string(heartbeat_url)}")
     lines += ["", "[digest]", f'at = "{digest_at:%H:%M}"']
+    for source in sources:
+        keys = source.model_dump(exclude_defaults=True)
+        keys |= {"url": source.url.get_secret_value()} if source.url else {}
+        lines += ["", "[[sources]]"]
+        lines += [
+            f"{k} = {json.dumps(v, ensure_ascii=False, default=str)}" for k, v in keys.items()
+        ]
     for name, url in channels.items():
         lines += ["", "[[channels]]", f"name = {_string(name)}", f"url = {_string(url)}"]
     return "\n".join(lines) + "\n"

@@ -2,9 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Self
 
-from watcher.model import ExternalEval, LogEntry, Login, Reading, RunInfo, SourceInfo
+from watcher.model import (
+    Event,
+    ExampleRewards,
+    ExternalEval,
+    LogEntry,
+    Login,
+    Reading,
+    RunInfo,
+    Series,
+    SourceInfo,
+)
 from watcher.sources.errors import Unsupported
 
 
@@ -56,6 +67,10 @@ class Source(ABC):
         """What the run's code logged, oldest first."""
         raise Unsupported(f"{self.info.title} keeps no logs")
 
+    def events(self, run_id: str) -> list[Event]:
+        """What the source itself did with the run, oldest first."""
+        raise Unsupported(f"{self.info.title} keeps no events")
+
     def stop(self, run_id: str) -> str:
         """Asks for the run to be stopped, and returns what the source answered."""
         raise Unsupported(f"{self.info.title} cannot stop a run")
@@ -63,3 +78,16 @@ class Source(ABC):
     def external_evals(self, run_id: str) -> Sequence[ExternalEval]:
         """Other models' scores on the run's eval examples."""
         return ()
+
+    def example_rewards(self, run_id: str) -> ExampleRewards:
+        """What each eval example was paid at each step. This can take many requests."""
+        return {}
+
+    def read_whole(self, run: RunInfo) -> Reading:
+        """The run's whole history, all in `replaced`."""
+        history: dict[str, dict[str, Series]] = {}
+        reading = Reading(run, None, is_partial=True)
+        while reading.is_partial:
+            reading = self.read(reading.info, reading.cursor)
+            reading.apply_to(history)
+        return replace(reading, discard_from=None, replaced=history, appended={})

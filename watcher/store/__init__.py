@@ -1,5 +1,5 @@
 """The database."""
 
-from watcher.store.engine import Store, Transaction
+from watcher.store.engine import Store, Transaction, is_database_error
 
-__all__ = ["Store", "Transaction"]
+__all__ = ["Store", "Transaction", "is_database_error"]

@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, select
 
-from watcher.model import ENDED, Alert, Kind, Notice, Run, Severity
+from watcher.model import Alert, Kind, Notice, Phase, Run, Severity
 from watcher.store.tables import alerts, runs
 
 _followed = alerts.alias("followed")
@@ -13,7 +13,7 @@ WITH_RUN = select(
     *alerts.c["id", "at", "severity", "kind", "title", "lines", "next_step", "step", "follows"],
     _followed.c.at,
     alerts.c.run_key,
-    *runs.c["id", "name", "status", "url"],
+    *runs.c["id", "name", "status", "phase", "url"],
 ).select_from(alerts.outerjoin(runs).outerjoin(_followed, _followed.c.id == alerts.c.follows))
 
 
@@ -57,7 +57,7 @@ class Alerts:
 def alert_from(row: Sequence[Any]) -> Alert:
     """From the columns of WITH_RUN. By position, which is several times faster than by name."""
     alert_id, at, severity, kind, title, lines, next_step, step, follows, follows_at = row[:10]
-    run_key, run_id, name, status, url = row[10:]
+    run_key, run_id, name, status, phase, url = row[10:]
     return Alert(
         id=alert_id,
         at=at,
@@ -67,7 +67,7 @@ def alert_from(row: Sequence[Any]) -> Alert:
         run_id=run_id,
         run_name=name,
         run_status=status,
-        run_has_ended=status in ENDED,
+        run_has_ended=phase is not None and Phase(phase).has_ended,
         url=url or None,
         step=step,
         follows=follows,

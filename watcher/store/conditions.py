@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, bindparam, select
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, or_, select
 
-from watcher.model import Condition, OpenCondition
-from watcher.store.runs import padded
+from watcher.model import Condition, Kind, OpenCondition
+from watcher.store.runs import key_batches
 from watcher.store.tables import conditions
 
 _OF_RUNS = select(conditions).where(conditions.c.run_key.in_(bindparam("keys", expanding=True)))
@@ -19,16 +19,19 @@ class Conditions:
 
     def of_runs(self, keys: Collection[int]) -> defaultdict[int, dict[str, OpenCondition]]:
         found: defaultdict[int, dict[str, OpenCondition]] = defaultdict(dict)
-        for row in self._connection.execute(_OF_RUNS, {"keys": padded(keys)}):
-            found[row.run_key][row.name] = _open_condition(row)
+        for batch in key_batches(keys):
+            for row in self._connection.execute(_OF_RUNS, {"keys": batch}):
+                found[row.run_key][row.name] = _open_condition(row)
         return found
 
     def of_watcher(self) -> dict[str, OpenCondition]:
         """Those about no one run."""
         return {c.condition.name: c for c in self._where(conditions.c.run_key.is_(None))}
 
-    def named(self, *names: str) -> list[OpenCondition]:
-        return self._where(conditions.c.name.in_(names))
+    def of_kinds(self, *kinds: Kind) -> list[OpenCondition]:
+        """A condition's name is its kind, with or without a colon and a detail after it."""
+        with_detail = (conditions.c.name.startswith(f"{kind}:", autoescape=True) for kind in kinds)
+        return self._where(or_(conditions.c.name.in_(kinds), *with_detail))
 
     def open(self, opened: OpenCondition) -> None:
         row = {

@@ -13,6 +13,7 @@ from sqlalchemy.exc import DBAPIError
 from watcher.config.settings import APP_NAME
 from watcher.errors import StorageError, StorageUnavailable
 from watcher.shipped import shipped_folder
+from watcher.store.actions import Actions
 from watcher.store.alerts import Alerts
 from watcher.store.conditions import Conditions
 from watcher.store.facts import Facts
@@ -20,18 +21,21 @@ from watcher.store.outbox import Mutes, Outbox
 from watcher.store.runs import Runs
 from watcher.store.scalars import Scalars
 from watcher.store.schema import bring_up_to_date
+from watcher.store.sources import Sources
 
 BUSY_TIMEOUT = 5.0
 
 
 class Transaction:
     def __init__(self, connection: Connection) -> None:
+        self.sources = Sources(connection)
         self.runs = Runs(connection)
         self.scalars = Scalars(connection)
         self.alerts = Alerts(connection)
         self.conditions = Conditions(connection)
         self.outbox = Outbox(connection)
         self.mutes = Mutes(connection)
+        self.actions = Actions(connection)
         self.facts = Facts(connection)
 
 
@@ -113,6 +117,11 @@ class Store:
             f"The database {self.path} is corrupt, and is left untouched. Restore a backup, or "
             "move it away to start afresh: scalar histories are fetched again."
         )
+
+
+def is_database_error(error: Exception) -> bool:
+    """Such an error must leave its transaction, which then rolls back and explains it."""
+    return isinstance(error, DBAPIError | sqlite3.Error)
 
 
 def _create_privately(path: Path) -> None:

@@ -1,4 +1,4 @@
-"""Small records of which there is one, or one for each source."""
+"""Small records of which there is only one."""
 
 from typing import Any, TypeVar
 
@@ -6,12 +6,12 @@ from pydantic import TypeAdapter
 from pydantic_core import to_json
 from sqlalchemy import Connection, bindparam, select
 
-from watcher.model import DaemonStatus, DigestMark, SourceHealth
+from watcher.model import DaemonStatus, DigestMark
 from watcher.store.tables import facts
 
-Fact = TypeVar("Fact", SourceHealth, DaemonStatus, DigestMark)
+Fact = TypeVar("Fact", DaemonStatus, DigestMark)
 
-_NAMES = {SourceHealth: "sight", DaemonStatus: "pulse", DigestMark: "digest"}
+_NAMES = {DaemonStatus: "daemon", DigestMark: "digest"}
 _READERS: dict[type, TypeAdapter[Any]] = {kind: TypeAdapter(kind) for kind in _NAMES}
 _GET = select(facts.c.value).where(facts.c.name == bindparam("fact"))
 _UPDATE = facts.update().where(facts.c.name == bindparam("fact"))
@@ -21,17 +21,13 @@ class Facts:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
-    def get(self, kind: type[Fact], source: str = "") -> Fact:
-        """Its defaults if it was never stored."""
-        stored = self._connection.scalar(_GET, {"fact": _name(kind, source)})
+    def get(self, kind: type[Fact]) -> Fact:
+        """The stored record, or one with its defaults if there is none."""
+        stored = self._connection.scalar(_GET, {"fact": _NAMES[kind]})
         fact: Fact = _READERS[kind].validate_json(stored or "{}")
         return fact
 
-    def put(self, fact: Fact, source: str = "") -> None:
-        name, value = _name(type(fact), source), to_json(fact).decode()
+    def put(self, fact: Fact) -> None:
+        name, value = _NAMES[type(fact)], to_json(fact).decode()
         if not self._connection.execute(_UPDATE, {"fact": name, "value": value}).rowcount:
             self._connection.execute(facts.insert(), {"name": name, "value": value})
-
-
-def _name(kind: type[Fact], source: str) -> str:
-    return f"{_NAMES[kind]} {source}".strip()

@@ -1,89 +1,126 @@
-"""Registered runs."""
+"""Stored runs. Each way of saving one writes only its caller's part."""
 
 import re
 import shlex
-from collections.abc import Collection
-from dataclasses import fields, replace
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 from sqlalchemy import ColumnElement, Connection, bindparam, func, or_, select
 
 from watcher.errors import UsageError
-from watcher.model import Run
-from watcher.store.tables import runs
+from watcher.model import (
+    Choices,
+    EvalSnapshot,
+    ExampleRewards,
+    Phase,
+    PollState,
+    Run,
+    RunInfo,
+    SourceInfo,
+)
+from watcher.store.sources import parse_source_info
+from watcher.store.tables import runs, sources
 from watcher.text import one_line
 
-_RUN = TypeAdapter(Run)
-_COLUMNS = [column.name for column in runs.columns if column.name != "state"]
-_IN_STATE = [field.name for field in fields(Run) if field.name not in _COLUMNS]
-_WITH_KEYS = select(runs).where(runs.c.key.in_(bindparam("keys", expanding=True)))
-_ADD = runs.insert().returning(runs.c.key)
+_PARTS = ("key", "info", "choices", "state", "cursor", "snapshot", "snapshot_with")
+_RUNS = select(sources.c.info.label("source"), *(runs.c[name] for name in _PARTS)).join_from(
+    runs, sources, runs.c.source == sources.c.id
+)
+_WITH_KEYS = _RUNS.where(runs.c.key.in_(bindparam("keys", expanding=True)))
 _UPDATE = runs.update().where(runs.c.key == bindparam("run_key"))
+_EXAMPLE_REWARDS = select(runs.c.example_rewards).where(runs.c.key == bindparam("run_key"))
+_IS_SHOWN = runs.c.watched & ~runs.c.purged
+_MOST_KEYS_A_QUERY = 511  # padded to 512, within every SQLite's limit on variables
 _SHELL_WORD = re.compile(r"[A-Za-z0-9_][\w.+:@=-]{0,59}", re.ASCII)
+
+# A poll reads its run again to save it, and finds most parts unchanged.
+_parse_info = lru_cache(256)(TypeAdapter(RunInfo).validate_json)
+_parse_choices = lru_cache(256)(TypeAdapter(Choices).validate_json)
+_parse_state = lru_cache(256)(TypeAdapter(PollState).validate_json)
+_parse_snapshot = lru_cache(256)(TypeAdapter(EvalSnapshot).validate_json)
+_parse_rewards = TypeAdapter(dict[int, dict[str, float]]).validate_json
 
 
 class RunHead(NamedTuple):
-    """What deciding whether to look closer takes, without reading a run's whole state."""
+    """The fields that tell whether a run needs a closer look, without reading all of it."""
 
     key: int
     id: str
     name: str | None
     status: str
+    phase: Phase
+    revision: str | None
+    total_steps: int | None
     watched: bool
     listed: bool
     settled: bool
+    purged: bool
 
 
 _HEADS = select(*(runs.c[name] for name in RunHead._fields)).where(
     runs.c.source == bindparam("source")
 )
-_TO_POLL = _HEADS.where(runs.c.watched, ~(runs.c.settled & runs.c.listed))
 
 
 class Runs:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
-    def heads(self, source: str) -> list[RunHead]:
-        """Removed runs too, so that discovery does not bring them back."""
-        return list(map(RunHead._make, self._connection.execute(_HEADS, {"source": source})))
-
-    def heads_to_poll(self, source: str) -> list[RunHead]:
-        """All but the ended runs that the list keeps us informed about."""
-        return list(map(RunHead._make, self._connection.execute(_TO_POLL, {"source": source})))
+    def heads(self, source_id: str) -> list[RunHead]:
+        """Those of removed runs too, so that discovery does not bring them back."""
+        return list(map(RunHead._make, self._connection.execute(_HEADS, {"source": source_id})))
 
     def watched(self) -> list[Run]:
-        return self._where(runs.c.watched)
+        return self._where(_IS_SHOWN)
+
+    def count_live(self, source_id: str) -> int:
+        ended = [phase for phase in Phase if phase.has_ended]
+        is_live = _IS_SHOWN & ~runs.c.settled & runs.c.phase.not_in(ended)
+        query = select(func.count()).where(runs.c.source == source_id, is_live)
+        return self._connection.scalar(query) or 0
 
     def with_keys(self, keys: Collection[int]) -> dict[int, Run]:
-        rows = self._connection.execute(_WITH_KEYS, {"keys": padded(keys)})
-        return {row.key: _run(*row) for row in rows}
+        return {
+            row.key: _run(*row)
+            for batch in key_batches(keys)
+            for row in self._connection.execute(_WITH_KEYS, {"keys": batch}).all()
+        }
 
-    def get(self, source: str, run_id: str) -> Run | None:
-        return next(iter(self._where((runs.c.source == source) & (runs.c.id == run_id))), None)
+    def with_key(self, key: int) -> Run:
+        return self.with_keys([key])[key]
+
+    def get(self, source_id: str, run_id: str) -> Run | None:
+        return next(iter(self._where((runs.c.source == source_id) & (runs.c.id == run_id))), None)
+
+    def with_id(self, run_id: str) -> list[Run]:
+        """In any source."""
+        return self._where(runs.c.id == run_id)
+
+    def example_rewards(self, key: int) -> ExampleRewards:
+        stored = self._connection.scalar(_EXAMPLE_REWARDS, {"run_key": key})
+        return _parse_rewards(stored) if stored else {}
 
     def find(self, reference: str) -> Run | None:
         """By id, else by name, else by the start of an id. Refuses to choose between several."""
-        if not reference or not reference.isprintable():
+        reference = reference.encode(errors="replace").decode()  # SQLite refuses lone surrogates
+        if not reference:
             return None
+        # The start of a path is another path, and no abbreviation.
+        abbreviates = runs.c.id.startswith(reference, autoescape=True) & ~runs.c.id.contains("/")
         for match in (
+            _IS_SHOWN & (runs.c.id == reference),
             runs.c.id == reference,
-            runs.c.watched & (runs.c.name == reference),
-            runs.c.watched & runs.c.id.startswith(reference, autoescape=True),
+            _IS_SHOWN & (runs.c.name == reference),
+            _IS_SHOWN & abbreviates,
             runs.c.name == reference,
-            runs.c.id.startswith(reference, autoescape=True),
+            abbreviates,
         ):
-            found = self._where(match)
-            if len(found) > 1:
-                choices = "".join(f"\n  {run.id}  {run.label} ({run.status})" for run in found[:10])
-                raise UsageError(
-                    f'"{one_line(reference, 60)}" fits {len(found)} runs; give one id:{choices}'
-                )
-            if found:
-                return found[0]
+            if found := self._where(match):
+                return only_one(found, reference)
         return None
 
     def handle(self, run: Run) -> str:
@@ -92,33 +129,105 @@ class Runs:
             namesakes = or_(runs.c.name == run.name, runs.c.id == run.name)
             if self._connection.scalar(select(func.count()).where(namesakes)) == 1:
                 return run.name
-        return run.id if _SHELL_WORD.fullmatch(run.id) else shlex.quote(run.id)
+        return shlex.quote(run.id)
 
     def add(self, run: Run) -> Run:
-        key = self._connection.execute(_ADD, _row(run)).scalar_one()
-        return replace(run, key=key)
+        """The run's source must have been saved."""
+        row = {"source": run.source.id, "id": run.id, "cursor": run.cursor}
+        row |= _poll_columns(run) | _choice_columns(run.choices) | _snapshot_columns(run)
+        return replace(run, key=self._connection.execute(runs.insert(), row).lastrowid)
 
-    def save(self, *changed: Run) -> None:
-        """Only runs that were read in this transaction, or another's update would be lost."""
-        if changed:
-            self._connection.execute(_UPDATE, [_row(run) | {"run_key": run.key} for run in changed])
+    def move(self, run: Run, source: SourceInfo) -> Run:
+        self._update([{"run_key": run.key, "source": source.id}])
+        return replace(run, source=source)
+
+    def save_polls(self, polled: Iterable[Run]) -> None:
+        """What the source said, and what polling remembers."""
+        self._update([_poll_columns(run) | {"run_key": run.key} for run in polled])
+
+    def save_choices(self, key: int, choices: Choices) -> None:
+        self._update([_choice_columns(choices) | {"run_key": key}])
+
+    def save_cursor(self, key: int, cursor: str | None) -> None:
+        """Belongs in the transaction that stores the points up to it."""
+        self._update([{"run_key": key, "cursor": cursor}])
+
+    def save_snapshots(self, summarized: Iterable[Run]) -> None:
+        self._update([_snapshot_columns(run) | {"run_key": run.key} for run in summarized])
+
+    def save_example_rewards(self, key: int, rewards: ExampleRewards) -> None:
+        self._update([{"run_key": key, "example_rewards": to_json(rewards).decode()}])
+
+    def _update(self, rows: list[dict[str, Any]]) -> None:
+        if rows:
+            self._connection.execute(_UPDATE, rows)
 
     def _where(self, match: ColumnElement[bool]) -> list[Run]:
-        query = select(runs).where(match).order_by(runs.c.key)
-        return [_run(*row) for row in self._connection.execute(query)]
+        query = _RUNS.where(match).order_by(runs.c.key)
+        return [_run(*row) for row in self._connection.execute(query).all()]
 
 
-def padded(keys: Collection[int]) -> list[int]:
-    """To a power of two, since SQLite keeps a large compiled statement for each length of list."""
-    return [*keys, *[0] * (2 ** len(keys).bit_length() - len(keys))]
+def only_one(found: list[Run], reference: str) -> Run:
+    """The run that a user's reference fits. Raises UsageError if it fits several."""
+    if len(found) > 1:
+        choices = "".join(f"\n  {run.id}  {run.label} ({run.status})" for run in found[:10])
+        raise UsageError(
+            f'"{one_line(reference, 60)}" fits {len(found)} runs; give one id:{choices}'
+        )
+    return found[0]
 
 
-def _row(run: Run) -> dict[str, Any]:
-    state = to_json({name: getattr(run, name) for name in _IN_STATE}).decode()
-    return {name: getattr(run, name) for name in _COLUMNS if name != "key"} | {"state": state}
+def key_batches(keys: Collection[int]) -> Iterable[list[int]]:
+    """Lists for `IN`, padded to powers of two: SQLite keeps a large statement for each length."""
+    listed = list(keys)
+    for start in range(0, len(listed), _MOST_KEYS_A_QUERY):
+        batch = listed[start : start + _MOST_KEYS_A_QUERY]
+        yield batch + [0] * (2 ** len(batch).bit_length() - len(batch))
 
 
-@lru_cache(256)  # a poll reads its run again to save it, and mostly finds it unchanged
-def _run(*row: Any) -> Run:
-    *columns, state = row
-    return _RUN.validate_python(from_json(state) | dict(zip(_COLUMNS, columns, strict=True)))
+def _poll_columns(run: Run) -> dict[str, Any]:
+    info, state = run.info, run.state
+    return {
+        "info": to_json(info).decode(),
+        "name": info.name,
+        "url": info.url,
+        "status": info.status,
+        "phase": info.phase,
+        "revision": info.revision,
+        "total_steps": info.total_steps,
+        "state": to_json(state).decode(),
+        "listed": state.listed,
+        "settled": state.settled,
+        "purged": state.purged,
+    }
+
+
+def _choice_columns(choices: Choices) -> dict[str, Any]:
+    return {"choices": to_json(choices).decode(), "watched": choices.watched}
+
+
+def _snapshot_columns(run: Run) -> dict[str, Any]:
+    snapshot = run.snapshot and to_json(run.snapshot).decode()
+    return {"snapshot": snapshot, "snapshot_with": run.snapshot_with}
+
+
+def _run(
+    source: str,
+    key: int,
+    info: str,
+    choices: str,
+    state: str,
+    cursor: str | None,
+    snapshot: str | None,
+    snapshot_with: int | None,
+) -> Run:
+    return Run(
+        parse_source_info(source),
+        _parse_info(info),
+        _parse_choices(choices),
+        _parse_state(state),
+        key,
+        cursor,
+        _parse_snapshot(snapshot) if snapshot else None,
+        snapshot_with,
+    )

@@ -5,11 +5,11 @@ import struct
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from itertools import chain, repeat
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row, bindparam, select
+from sqlalchemy import Connection, bindparam, select
 
-from watcher.model import Growths, History, Mark, Marks, Series
+from watcher.model import History, Reading, Series
 from watcher.store.tables import points, series
 
 # Straight to the driver, and many points to a statement: each execution gives up the
@@ -20,53 +20,58 @@ _UPSERT = (
 )
 _POINTS_A_STATEMENT = 250
 _DELETE = "DELETE FROM points WHERE series_key = ? AND step = ?"
-_OF_RUN = select(series).where(series.c.run_key == bindparam("run_key"))
-_CREATE = series.insert().returning(series)
-_RESTAMP = "UPDATE series SET length = ?, digest = ?, text_size = ?, text_digest = ? WHERE key = ?"
+_CUT = "DELETE FROM points WHERE series_key = ? AND step >= ?"
+_LAST_STEP = "SELECT max(step) FROM points WHERE series_key = ?"
+_CREATE = "INSERT INTO series (run_key, mode, name, length, digest) VALUES (?, ?, ?, 0, 0)"
+_RESTAMP = "UPDATE series SET length = ?, digest = ?, last_step = ? WHERE key = ?"
+
+_Change = tuple[Series, int, int]
+"""The points to write to a series, and its length and digest afterwards."""
+
+
+class _Row(NamedTuple):
+    key: int
+    mode: str
+    name: str
+    length: int
+    digest: int
+    last_step: int | None
+
+
+_OF_RUN = select(*(series.c[name] for name in _Row._fields)).where(
+    series.c.run_key == bindparam("run_key")
+)
 
 
 class Scalars:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
-    def history(self, run_key: int, known: History | None = None) -> History:
-        """The run's whole history. Series that the caller already has are not read again."""
-        return {mode: dict(scalars) for mode, scalars in self.view(run_key, known).items()}
+    def history(self, run_key: int) -> History:
+        return {mode: dict(scalars) for mode, scalars in self.view(run_key).items()}
 
     def view(self, run_key: int, known: History | None = None) -> History:
-        """The same, but each series is read when first asked for, within this transaction."""
+        """A history whose series are read when first asked for, within this transaction.
+
+        Those in `known` are taken from there instead.
+        """
         known = known or {}
         keys: dict[str, dict[str, int]] = {mode: {} for mode in known if known[mode]}
-        for row in self._connection.execute(_OF_RUN, {"run_key": run_key}).all():
-            keys.setdefault(row.mode, {})[row.name] = row.key
+        for row in self._rows(run_key):
+            if row.length:
+                keys.setdefault(row.mode, {})[row.name] = row.key
         return {mode: _Mode(keys[mode], known.get(mode, {}), self._read) for mode in keys}
 
-    def marks(self, run_key: int) -> Marks:
-        marks: dict[str, dict[str, Mark]] = {}
-        for row in self._connection.execute(_OF_RUN, {"run_key": run_key}).all():
-            if mark := _mark(row):
-                marks.setdefault(row.mode, {})[row.name] = mark
-        return marks
-
-    def merge(self, run_key: int, whole: History, growths: Growths | None = None) -> bool:
-        """Mirror each series that a reply has, and leave the rest. True if any point changed."""
-        upserts: list[tuple[int, int, float]] = []
-        stamps, changed = [], False
-        for (mode, name), row in self._series_for(run_key, whole).items():
-            new, growth = whole.get(mode, {}).get(name), (growths or {}).get(mode, {}).get(name)
-            if new:
-                news, length, digest = self._differences(row, new)
-            elif growth and growth.added and growth.after == _mark(row):
-                news, length, digest = growth.added, row.length + len(growth.added), 0
-            else:
-                continue
-            upserts.extend(zip(repeat(row.key), news.steps, news.values))
-            mark = growth.mark if growth else None
-            changed = changed or bool(news) or length != row.length
-            if (length, digest, mark) != (row.length, row.digest, _mark(row)):
-                stamps.append((length, digest, *(mark or (None, None)), row.key))
-        self._upsert(upserts)
-        self._execute_many(_RESTAMP, stamps)
+    def apply(self, run_key: int, reading: Reading) -> bool:
+        """Brings the run's history up to date with a reading. True if any point changed."""
+        changed = False
+        if reading.discard_from is not None:
+            for row in self._rows(run_key):
+                changed |= self._cut(row, reading.discard_from) != row.length
+        if reading.replaced:
+            changed |= self._write(run_key, reading.replaced, self._differences)
+        if reading.appended:
+            changed |= self._write(run_key, reading.appended, self._continuation)
         return changed
 
     def delete(self, run_key: int) -> None:
@@ -75,19 +80,47 @@ class Scalars:
         self._connection.execute(points.delete().where(points.c.series_key.in_(keys)))
         self._connection.execute(series.delete().where(of_run))
 
-    def _series_for(self, run_key: int, reply: History) -> dict[tuple[str, str], Row[Any]]:
-        """By mode and name. Those that the reply is the first to have are created, empty."""
-        rows = self._connection.execute(_OF_RUN, {"run_key": run_key})
-        stored = {(row.mode, row.name): row for row in rows}
-        if missing := [
-            {"run_key": run_key, "mode": mode, "name": name, "length": 0, "digest": 0}
-            for mode, scalars in reply.items()
-            for name in scalars
-            if (mode, name) not in stored
-        ]:
-            created = self._connection.execute(_CREATE, missing)
-            stored |= {(row.mode, row.name): row for row in created}
-        return stored
+    def _rows(self, run_key: int) -> list[_Row]:
+        return list(map(_Row._make, self._connection.execute(_OF_RUN, {"run_key": run_key}).all()))
+
+    def _write(
+        self, run_key: int, history: History, plan: Callable[[_Row, Series], _Change]
+    ) -> bool:
+        upserts: list[tuple[int, int, float]] = []
+        stamps = []
+        for row, new in self._rows_for(run_key, history):
+            to_write, length, digest = plan(row, new)
+            upserts.extend(zip(repeat(row.key), to_write.steps, to_write.values))
+            if to_write or length != row.length:
+                stamps.append((length, digest, new.steps[-1], row.key))
+        self._upsert(upserts)
+        self._execute_many(_RESTAMP, stamps)
+        return bool(stamps)
+
+    def _rows_for(self, run_key: int, history: History) -> list[tuple[_Row, Series]]:
+        """Each series that has points, with its row. Those seen for the first time are created."""
+
+        def stored() -> dict[tuple[str, str], _Row]:
+            return {(row.mode, row.name): row for row in self._rows(run_key)}
+
+        given = {(m, name): s for m, of_mode in history.items() for name, s in of_mode.items() if s}
+        rows = stored()
+        if missing := [(run_key, *place) for place in given if place not in rows]:
+            self._execute_many(_CREATE, missing)
+            rows = stored()
+        return [(rows[place], new) for place, new in given.items()]
+
+    def _cut(self, row: _Row, step: int) -> int:
+        """Deletes the series' points from this step on, and returns how many are left."""
+        if row.last_step is None or row.last_step < step:
+            return row.length
+        length: int = row.length - self._connection.exec_driver_sql(_CUT, (row.key, step)).rowcount
+        last_step = self._connection.exec_driver_sql(_LAST_STEP, (row.key,)).scalar()
+        self._execute_many(_RESTAMP, [(length, 0, last_step, row.key)])
+        return length
+
+    def _continuation(self, row: _Row, new: Series) -> _Change:
+        return new, self._cut(row, new.steps[0]) + len(new), 0
 
     def _upsert(self, rows: list[tuple[int, int, float]]) -> None:
         """Only two lengths of statement, since the driver keeps each one that it has seen."""
@@ -97,8 +130,8 @@ class Scalars:
         self._execute_many(_UPSERT.format(", ".join(["(?, ?, ?)"] * size)), batches)
         self._execute_many(_UPSERT.format("(?, ?, ?)"), rows[whole:])
 
-    def _differences(self, row: Row[Any], new: Series) -> tuple[Series, int, int]:
-        """Deletes the points that are gone. Returns those to write, and the length and digest."""
+    def _differences(self, row: _Row, new: Series) -> _Change:
+        """Compares a whole series with the stored one, and deletes the points that are gone."""
         known = row.length
         head_digest, digest = _digests(new, known)
         if len(new) >= known and head_digest == row.digest:
@@ -132,15 +165,14 @@ class _Mode(Mapping[str, Series]):
             self._known[name] = self._read(self._keys[name])
         return self._known[name]
 
+    def __contains__(self, name: object) -> bool:
+        return name in self._keys or name in self._known
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._names)
 
     def __len__(self) -> int:
         return len(self._names)
-
-
-def _mark(row: Row[Any]) -> Mark | None:
-    return None if row.text_size is None else Mark(row.text_size, row.text_digest)
 
 
 def _digests(of: Series, head: int) -> tuple[int, int]:

@@ -18,20 +18,42 @@ from sqlalchemy import (
 # Instants are epoch seconds: SQLite's date type drops time zones unconverted.
 metadata = MetaData()
 
+sources = Table(
+    "sources",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("info", Text, nullable=False),  # JSON
+    Column("health", Text, nullable=False),  # JSON
+)
+
 runs = Table(
     "runs",
     metadata,
     Column("key", Integer, primary_key=True),
     Column("source", Text, nullable=False),
     Column("id", Text, nullable=False),
+    # Copies of the fields that queries filter on, each written with the JSON that it is from.
     Column("name", Text),
     Column("url", Text, nullable=False),
     Column("status", Text, nullable=False),
+    Column("phase", Text, nullable=False),
+    Column("revision", Text),
+    Column("total_steps", BigInteger),
     Column("watched", Boolean, nullable=False),
     Column("listed", Boolean, nullable=False),
     Column("settled", Boolean, nullable=False),
-    Column("state", Text, nullable=False),  # JSON: the fields that no query filters on
+    Column("purged", Boolean, nullable=False),
+    # JSON, a column for each writer.
+    Column("info", Text, nullable=False),
+    Column("choices", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("snapshot", Text),
+    Column("snapshot_with", BigInteger),
+    Column("cursor", Text),
+    Column("example_rewards", Text),  # JSON, for the few steps that the verdict rests on
     UniqueConstraint("source", "id", name="uq_runs_source_id"),
+    Index("ix_runs_name", "name"),
+    Index("ix_runs_id", "id"),
 )
 
 series = Table(
@@ -43,8 +65,7 @@ series = Table(
     Column("name", Text, nullable=False),
     Column("length", Integer, nullable=False),
     Column("digest", BigInteger, nullable=False),  # of its points; 0 if not known
-    Column("text_size", Integer),  # with text_digest, its mark
-    Column("text_digest", BigInteger),
+    Column("last_step", BigInteger),
     UniqueConstraint("run_key", "mode", "name", name="uq_series_run_mode_name"),
 )
 
@@ -107,6 +128,16 @@ mutes = Table(
     Column("run_key", ForeignKey("runs.key")),
     Column("kind", Text),
     Column("until", Double, nullable=False),
+)
+
+actions = Table(
+    "actions",
+    metadata,
+    Column("key", Integer, primary_key=True),
+    Column("run_key", ForeignKey("runs.key"), index=True),
+    Column("at", Double, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("origin", Text, nullable=False),
 )
 
 facts = Table(

@@ -1,17 +1,13 @@
 """Judging a gain by the same examples before and after, which gives its true error."""
 
 import math
-from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from statistics import stdev
 
 from watcher.analysis.curves.summary import PairedGain, Summary, Verdict
 from watcher.analysis.falls import SLIGHT
 from watcher.analysis.noise import Noise, mean
-from watcher.model import Direction
-
-Rewards = Mapping[int, Mapping[Hashable, float]]
-"""Each example's reward, by step and then by whatever identifies the example."""
+from watcher.model import Direction, ExampleRewards
 
 _FEWEST_EXAMPLES = 10
 
@@ -31,7 +27,7 @@ def steps_to_pair(summary: Summary) -> list[int]:
     return sorted({baseline.step, best.step, curve.steps[-1]})
 
 
-def with_examples(summary: Summary, rewards: Rewards) -> Summary:
+def with_examples(summary: Summary, rewards: ExampleRewards) -> Summary:
     """The summary whose verdict and outcome follow the examples; unchanged if too few pair up."""
     if not (steps := steps_to_pair(summary)):
         return summary
@@ -58,7 +54,9 @@ def with_examples(summary: Summary, rewards: Rewards) -> Summary:
     return replace(summary, verdict=verdict, is_past_best=is_past_best, paired=gain)
 
 
-def paired_gain(rewards: Rewards, baseline: int, step: int, among: int = 1) -> PairedGain | None:
+def paired_gain(
+    rewards: ExampleRewards, baseline: int, step: int, among: int = 1
+) -> PairedGain | None:
     """The gain at `step`, which was picked as the best of `among`; None if too few pair up."""
     before, after = rewards.get(baseline, {}), rewards.get(step, {})
     changes = [after[example] - before[example] for example in before if example in after]

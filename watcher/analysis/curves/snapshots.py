@@ -12,11 +12,11 @@ Judged = Summary | EvalSnapshot
 
 
 def snapshot(summary: Summary) -> EvalSnapshot | None:
-    """None for a run without a finite eval."""
-    if not (summary.metric and summary.baseline and summary.best and summary.final):
+    """None for a run that has given nothing to judge it by."""
+    if not (summary.final or summary.divergence):
         return None
     return EvalSnapshot(
-        metric=summary.metric.label,
+        metric=summary.metric.label if summary.metric else None,
         baseline=summary.baseline,
         best=summary.best,
         latest=summary.final,
@@ -25,19 +25,14 @@ def snapshot(summary: Summary) -> EvalSnapshot | None:
         outcome=summary.outcome,
         keep=summary.keep,
         phrase=conclusion(summary),
-        direction=summary.metric.direction,
+        direction=summary.metric.direction if summary.metric else None,
         error=summary.error,
     )
 
 
 def outcome_phrase(judged: Judged) -> str:
     """For titles and digest lines, such as "keep step 90 (0.64), not the last (0.43)"."""
-    if isinstance(judged, Summary):
-        return conclusion(judged)
-    # A snapshot that an earlier release stored has figures, but no outcome.
-    best, latest = judged.best, judged.latest
-    figures = f"best {number(best.value)} at step {best.step}, last {number(latest.value)}"
-    return judged.phrase or figures
+    return conclusion(judged) if isinstance(judged, Summary) else judged.phrase
 
 
 def salvage_phrase(judged: Judged) -> str | None:

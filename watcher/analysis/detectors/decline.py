@@ -15,8 +15,7 @@ from watcher.analysis.curves.wording import describe_task_gain
 from watcher.analysis.detectors.inputs import DetectorInput, non_empty_lines
 from watcher.analysis.falls import Fall
 from watcher.analysis.metrics import Metric, task_scores
-from watcher.model import RUN, Cleared, Condition, Finding, Firing, Kind, Notice, Point
-from watcher.model.runs import Ability
+from watcher.model import RUN, Ability, Cleared, Condition, Finding, Firing, Kind, Notice, Point
 from watcher.text import number
 
 DECLINE = Kind.EVAL_DECLINE.value

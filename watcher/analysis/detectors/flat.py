@@ -9,9 +9,8 @@ from watcher.analysis.detectors.inputs import DetectorInput, non_empty_lines
 from watcher.analysis.falls import MATERIAL
 from watcher.analysis.metrics import Metric
 from watcher.analysis.noise import is_clearly_above, levels, mean
-from watcher.model import RUN, Cleared, Condition, Finding, Firing, Kind, Notice, Point
+from watcher.model import RUN, Ability, Cleared, Condition, Finding, Firing, Kind, Notice, Point
 from watcher.model.evals import Outcome
-from watcher.model.runs import Ability
 from watcher.text import number, plural
 
 _NAME = Kind.EVAL_FLAT.value

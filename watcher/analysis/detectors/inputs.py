@@ -9,8 +9,17 @@ from watcher.analysis.divergence import supervised_loss, train_reward
 from watcher.analysis.logs import decisive_line, is_error
 from watcher.analysis.metrics import Metric, choose_metric
 from watcher.config.settings import Rules
-from watcher.model import RUN, Condition, EvalOverrides, Finding, History, LogEntry, Run, Series
-from watcher.model.runs import Ability
+from watcher.model import (
+    RUN,
+    Ability,
+    Condition,
+    EvalOverrides,
+    Finding,
+    History,
+    LogEntry,
+    Run,
+    Series,
+)
 from watcher.text import plural
 from watcher.times import duration
 

@@ -9,8 +9,18 @@ from watcher.analysis.detectors.inputs import DetectorInput, non_empty_lines
 from watcher.analysis.falls import planned_evals
 from watcher.analysis.metrics import Metric
 from watcher.analysis.noise import is_clearly_above
-from watcher.model import RUN, Cleared, Condition, Finding, Firing, Kind, Notice, Point, Series
-from watcher.model.runs import Ability
+from watcher.model import (
+    RUN,
+    Ability,
+    Cleared,
+    Condition,
+    Finding,
+    Firing,
+    Kind,
+    Notice,
+    Point,
+    Series,
+)
 from watcher.text import number, plural
 
 _PREFIX = f"{Kind.EVAL_PEAK}:"

@@ -1,81 +1,153 @@
-"""Auto-stop: announce, wait out the grace, look again, and only then ask for the stop."""
+"""Auto-stop: announce, see that somebody is told, wait out the grace, look again, and then stop."""
 
 from dataclasses import replace
 
-from watcher.analysis.curves import Summary, describe_best
-from watcher.analysis.detectors import reason_to_stop
+from watcher.analysis.curves import describe_best
+from watcher.analysis.detectors import reason_to_stop, suspected_outage
+from watcher.analysis.detectors.decline import describe_decline, has_recovered
+from watcher.analysis.detectors.inputs import DetectorInput
 from watcher.analysis.lifecycle.observation import PollContext
-from watcher.model import RUN, AutoStop, Cleared, Condition, Finding, Firing, Kind, Notice, Run
+from watcher.model import (
+    RUN,
+    Ability,
+    AutoStop,
+    Cleared,
+    Condition,
+    Finding,
+    Firing,
+    Kind,
+    Notice,
+    Phase,
+    Run,
+    StopProgress,
+    StopStage,
+)
 from watcher.text import plural
 from watcher.times import MINUTE, duration
 
 _CONFIRM_WITHIN = 5 * MINUTE
+_HELD = f"{Kind.AUTO_STOP}:outage"
 _WITHDRAWN = Cleared(Kind.AUTO_STOP)
 
+_Step = tuple[Run, list[Finding]]
 
-def advance(run: Run, poll: PollContext) -> tuple[Run, list[Finding]]:
+
+def is_pending(run: Run) -> bool:
+    return run.stop_stage in (StopStage.ANNOUNCED, StopStage.IN_GRACE, StopStage.REQUESTED)
+
+
+def advance(run: Run, poll: PollContext) -> _Step:
     """The caller sends the request when, and only when, this turns a run REQUESTED."""
-    if run.auto_stop in (AutoStop.OFF, AutoStop.DONE):
-        return run, [_WITHDRAWN]
-    progress = poll.seen.progress
-    is_fresh = poll.is_good_poll and run.status == "active" and progress is not None
-    if run.stop_in is None:
-        if is_fresh and progress and progress.scalars is not None:
-            return _announce(run, poll)
-        return run, [_WITHDRAWN]
+    if run.auto_stop in (AutoStop.OFF, AutoStop.DONE) or not run.can(Ability.STOP):
+        return run, [_WITHDRAWN, Cleared(_HELD)]
+    is_fresh = poll.is_good_poll and poll.seen.reading is not None and run.phase is Phase.RUNNING
+    if (stop := run.stopping) is None:
+        has_news = run.state.judged_with != poll.before.state.judged_with
+        return _announce(run, poll) if is_fresh and has_news else (run, [_WITHDRAWN])
 
-    stop_in = run.stop_in - poll.elapsed
-    if stop_in > 0 or not (is_fresh and progress and progress.scalars_digest is not None):
-        return replace(run, stop_in=stop_in), []
-    if run.auto_stop is AutoStop.REQUESTED:
+    stop = _counted_down(stop, poll)
+    run = _with_stop(run, stop)
+    is_due = is_fresh and stop.stage is not StopStage.ANNOUNCED and stop.seconds_left <= 0
+    if stop.stage is StopStage.REQUESTED:
         # We may have died before asking. Asking again could be twice, so a person decides.
-        return give_up(run, f"it is still running {duration(_CONFIRM_WITHIN)} after the request")
-    return _decide(replace(run, stop_in=None), poll)
+        cause = f"it is still running {duration(_CONFIRM_WITHIN)} after the request"
+        return give_up(run, cause) if is_due else (run, [])
+    if run.phase is Phase.PENDING or _has_rewound(run, poll):
+        return _call_off(run, "the run has started over")
+    # The status must be of this very poll, and not of the last list.
+    return _decide(run, stop, poll) if is_due and poll.seen.info else (run, [])
 
 
-def give_up(run: Run, cause: str) -> tuple[Run, list[Finding]]:
+def give_up(run: Run, cause: str) -> _Step:
     title = f"AUTO-STOP FAILED {run.label}: it may still be running"
     lines = (f"Cause: {cause}.", "The watcher will not try again.")
     notice = Notice(Kind.AUTO_STOP, title, lines, f"watcher stop {RUN}")
-    return replace(run, auto_stop=AutoStop.OFF, stop_in=None), [Firing(notice)]
+    return _with_stage(run, StopStage.UNCONFIRMED), [Firing(notice)]
 
 
-def outcome(run: Run, summary: Summary) -> Notice:
-    title = f"AUTO-STOPPED {run.label} at step {run.progress}"
-    return Notice(Kind.AUTO_STOP, title, _savings(run, summary), f"watcher checkpoint {RUN}")
-
-
-def _savings(run: Run, summary: Summary) -> tuple[str, ...]:
-    saved = run.steps_left is not None and f"{plural(run.steps_left, 'step')} not spent."
-    return tuple(filter(None, [describe_best(summary), saved or None]))
-
-
-def _announce(run: Run, poll: PollContext) -> tuple[Run, list[Finding]]:
-    reason = reason_to_stop(run, poll.history(), poll.rules)
-    if reason is None:
-        return run, [_WITHDRAWN]
-    grace = poll.rules.auto_stop_grace
-    title = f"AUTO-STOP {run.label} in {duration(grace)}"
+def _announce(run: Run, poll: PollContext) -> _Step:
+    if (reason := _reason(run, poll)) is None:
+        return run, [_WITHDRAWN, Cleared(_HELD)]
+    if outage := suspected_outage(run, poll.history(), poll.rules):
+        return _hold(run, outage)
+    title = f"AUTO-STOP {run.label} in {duration(poll.rules.auto_stop_grace)}"
     plan = "If that still holds then, the run is stopped. To let it train on, run the line below."
     if run.auto_stop is AutoStop.DRY_RUN:
         title, plan = f"{title} (dry run)", "This is a dry run: nothing will be stopped."
     notice = Notice(Kind.AUTO_STOP, title, (reason, plan), f"watcher keep {RUN}")
-    return replace(run, stop_in=grace), [_WITHDRAWN, Firing(notice, Condition(Kind.AUTO_STOP))]
+    stop = StopProgress(
+        run.choices.auto_stop_chosen_at,
+        StopStage.ANNOUNCED,
+        is_for_decline=reason == describe_decline(_inputs(run, poll)),
+        metric=run.snapshot.metric if run.snapshot else None,
+    )
+    announcement = Firing(notice, Condition(Kind.AUTO_STOP))
+    return _with_stop(run, stop), [_WITHDRAWN, Cleared(_HELD), announcement]
 
 
-def _decide(run: Run, poll: PollContext) -> tuple[Run, list[Finding]]:
-    reason = reason_to_stop(run, poll.history(), poll.rules)
-    if reason is None:
-        title = f"AUTO-STOP CALLED OFF {run.label}: the finding no longer holds"
-        lines = (f"It trains on, at step {run.progress}, and stays armed.",)
-        notice = Notice(Kind.AUTO_STOP, title, lines, f"watcher report {RUN}")
-        return run, [_WITHDRAWN, Firing(notice)]
+def _counted_down(stop: StopProgress, poll: PollContext) -> StopProgress:
+    if stop.stage is not StopStage.ANNOUNCED:
+        return replace(stop, seconds_left=stop.seconds_left - poll.watched_for)
+    if (told_at := poll.stop_told_at()) is None:
+        return stop
+    passed = min(poll.watched_for, max(0.0, poll.seen.at - told_at))
+    return replace(stop, stage=StopStage.IN_GRACE, seconds_left=poll.rules.auto_stop_grace - passed)
+
+
+def _decide(run: Run, stop: StopProgress, poll: PollContext) -> _Step:
+    if outage := suspected_outage(run, poll.history(), poll.rules):
+        return _hold(run, outage)
+    if stop.metric not in (None, run.snapshot.metric if run.snapshot else None):
+        return _call_off(run, "the run is now judged by another eval")
+    if (reason := _reason(run, poll)) is None:
+        if poll.summary.is_task_improving:
+            return _call_off(run, "a task score is still improving")
+        if not stop.is_for_decline or has_recovered(_inputs(run, poll)):
+            return _call_off(run, "it has recovered")
+        return run, []  # neither clearly falling nor back up: the next eval decides
     if run.auto_stop is AutoStop.DRY_RUN:
         title = f"WOULD HAVE STOPPED {run.label} at step {run.progress} (dry run)"
-        evidence = (reason, *_savings(run, poll.summary()))
-        notice = Notice(Kind.AUTO_STOP, title, evidence, f"watcher stop {RUN}")
-        return replace(run, auto_stop=AutoStop.OFF), [_WITHDRAWN, Firing(notice)]
-    requested = replace(
-        run, auto_stop=AutoStop.REQUESTED, stop_requested_at=poll.seen.at, stop_in=_CONFIRM_WITHIN
-    )
-    return requested, [_WITHDRAWN]
+        saved = run.steps_left is not None and f"{plural(run.steps_left, 'step')} not spent."
+        lines = tuple(filter(None, [reason, describe_best(poll.summary), saved or None]))
+        notice = Notice(Kind.AUTO_STOP, title, lines, f"watcher stop {RUN}")
+        return _with_stage(run, StopStage.SPENT), [_WITHDRAWN, Firing(notice)]
+    return _with_stage(run, StopStage.REQUESTED, _CONFIRM_WITHIN), [_WITHDRAWN]
+
+
+def _reason(run: Run, poll: PollContext) -> str | None:
+    """Evals beyond the run's own step are those of an attempt that it has abandoned."""
+    final = poll.summary.final
+    if final and run.latest_step is not None and final.step > run.latest_step:
+        return None
+    return reason_to_stop(run, poll.history(), poll.rules)
+
+
+def _has_rewound(run: Run, poll: PollContext) -> bool:
+    earlier = poll.before.latest_step
+    return earlier is not None and (run.latest_step or 0) < earlier
+
+
+def _hold(run: Run, outage: str) -> _Step:
+    title = f"AUTO-STOP ON HOLD {run.label}: this looks like an outage, so nothing is stopped"
+    lines = (outage, "The run trains on, and stays armed. Check the judge and the environment.")
+    notice = Notice(Kind.AUTO_STOP, title, lines, f"watcher logs {RUN}")
+    return _with_stop(run, None), [_WITHDRAWN, Firing(notice, Condition(_HELD))]
+
+
+def _call_off(run: Run, why: str) -> _Step:
+    title = f"AUTO-STOP CALLED OFF {run.label}: {why}"
+    lines = (f"It trains on, at step {run.progress}, and stays armed.",)
+    notice = Notice(Kind.AUTO_STOP, title, lines, f"watcher report {RUN}")
+    return _with_stop(run, None), [_WITHDRAWN, Firing(notice)]
+
+
+def _inputs(run: Run, poll: PollContext) -> DetectorInput:
+    return DetectorInput(run, poll.history(), {}, poll.rules)
+
+
+def _with_stage(run: Run, stage: StopStage, seconds_left: float = 0.0) -> Run:
+    return _with_stop(run, StopProgress(run.choices.auto_stop_chosen_at, stage, seconds_left))
+
+
+def _with_stop(run: Run, stop: StopProgress | None) -> Run:
+    return run.with_state(replace(run.state, stop=stop))

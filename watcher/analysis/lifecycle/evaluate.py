@@ -1,125 +1,124 @@
 """The one step: previous state and an observation in, next state and findings out."""
 
-from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from watcher.analysis.curves import Summary
-from watcher.analysis.detectors import detect
-from watcher.analysis.lifecycle import auto_stop, endings, liveness, stalls
-from watcher.analysis.lifecycle.observation import Observation, PollContext
-from watcher.config import Rules, Settings
-from watcher.model import Condition, Details, EvalSnapshot, Finding, History, Pace, Run
-from watcher.text import sparkline
-from watcher.times import MINUTE
+from watcher.analysis.detectors import detect, wants_logs
+from watcher.analysis.judgement import detectors_hash, has_current_snapshot, with_snapshot
+from watcher.analysis.lifecycle import auto_stop, endings, flapping, liveness, pace, stalls
+from watcher.analysis.lifecycle.observation import PollContext
+from watcher.config import Rules
+from watcher.model import Ability, Finding, Firing, Phase, Run
 
-SETTLE_POLLS = 2
-SETTLE_LIMIT = 10 * MINUTE
-_REFRESH_POLLS = 20
+_RECHECK_POLLS = 20
 
 
-def wants_scalars(run: Run, details: Details, rules: Rules) -> bool:
-    """The API has no cursor, so scalars are fetched only when there is reason to."""
-    return (
-        details.latest_step is None
-        or (details.latest_step, details.modes) != (run.latest_step, run.modes)
-        or run.scalars_digest is None
-        or run.ended
-        or run.stop_in is not None
-        or stalls.is_overdue(run, rules)
-        # For late and revised points. The key keeps all runs from refreshing in one sweep.
-        or run.polls_since_scalars >= _REFRESH_POLLS + run.key % 10
-    )
+def wants_recheck(run: Run, rules: Rules) -> bool:
+    """Whether an alert or a stop may rest on this read, so that a quick check will not do."""
+    # The rest get their turn too, for late and revised points; by key, so as not all at once.
+    has_turn = (run.state.unchanged_polls + 1) % (_RECHECK_POLLS + run.key % 10) == 0
+    return run.ended or auto_stop.is_pending(run) or stalls.is_overdue(run, rules) or has_turn
 
 
-def evaluate(
-    before: Run,
-    seen: Observation,
-    scalars_changed: bool,
-    history: Callable[[], History],
-    open_conditions: Mapping[str, Condition],
-    settings: Settings,
-) -> tuple[Run, list[Finding]]:
-    poll = PollContext(before, seen, scalars_changed, history, open_conditions, settings)
-    run = _with_progress(_with_status(before, seen), poll)
-    has_new_scalars = seen.progress is not None and seen.progress.scalars is not None
-    if has_new_scalars:
-        run = replace(run, glance=glance(poll.summary()))
+def evaluate(poll: PollContext) -> tuple[Run, list[Finding]]:
+    run = _with_progress(_with_status(poll), poll)
+    if poll.seen.evidence.example_rewards or not has_current_snapshot(run, poll.settings):
+        run = with_snapshot(run, poll.summary, poll.settings)
+    if run.state.dormant:
+        run = _woken(run, poll)
+    if run.state.dormant:
+        state = replace(run.state, announced_status=run.info.status, settled=poll.is_good_poll)
+        return run.with_state(state), []
     if run.ended:
-        return endings.ended(_settled(run, poll), poll)
+        return _settled(*endings.ended(run, poll), poll)
 
     run, findings = endings.revived(run, poll)
     findings += liveness.findings(run, poll)
     findings += stalls.findings(run, poll)
-    if run.status == "active" and has_new_scalars:
-        findings += detect(run, history(), open_conditions, settings.rules)
-    run, stop_findings = auto_stop.advance(run, poll)
-    return run, findings + stop_findings
+    run, detected = _detected(run, poll)
+    run, about_stop = auto_stop.advance(run, poll)
+    return run, findings + detected + about_stop
 
 
-def glance(summary: Summary) -> EvalSnapshot | None:
-    if not (summary.metric and summary.baseline and summary.best and summary.final):
-        return None
-    shape = sparkline(summary.curve.values, width=10)
-    return EvalSnapshot(
-        summary.metric.label, summary.baseline, summary.best, summary.final, summary.verdict, shape
-    )
-
-
-def _with_status(before: Run, seen: Observation) -> Run:
-    run = before.with_info(seen.info) if seen.info else before
-    if seen.listed is not None:
-        run = replace(run, listed=seen.listed)
-    if run.status != before.status:
-        # What was fetched under the old status has not been judged under the new one.
-        run = replace(
-            run,
+def _with_status(poll: PollContext) -> Run:
+    before, seen = poll.before, poll.seen
+    run = before
+    for info in filter(None, (seen.info, seen.reading.info if seen.reading else None)):
+        run = run.with_info(info)
+    state = before.state
+    if state.purged or seen.listed not in (None, state.listed):
+        state = replace(state, purged=False, listed=seen.listed is not False)
+    if state.status_since is None:
+        state = replace(state, status_since=seen.at, pace=pace.at_first_sight(run, seen.at))
+    elif run.info.status != before.info.status:
+        state = replace(
+            state,
             status_since=seen.at,
             settled=False,
+            confirmed=False,
             unchanged_polls=0,
-            scalars_digest=None,
-            attempted_at=None,
-            pace=replace(run.pace, quiet_for=0.0, was_overdue=False),
+            pace=pace.after_status_change(run, poll),
+            flapping=flapping.after_status_change(run, poll),
         )
-    elif run.status_since is None:
-        run = replace(run, status_since=seen.at)
-        if run.status == "pending" and run.created_at:
-            run = replace(run, pace=Pace(quiet_for=max(0.0, seen.at - run.created_at)))
-    return run
+    return run if state is run.state else run.with_state(state)
 
 
 def _with_progress(run: Run, poll: PollContext) -> Run:
-    progress = poll.seen.progress
+    progress, at, state = poll.seen.progress, poll.seen.at, run.state
     if progress is None:
         return run
-    same_status = run.status == poll.before.status
-    if progress.details:
-        run = liveness.with_error_mark(run.with_details(progress.details), poll.before)
-    pace = stalls.next_pace(run, poll) if same_status else run.pace
     if progress.trouble:
-        return replace(
-            run,
-            attempted_at=poll.seen.at,
-            pace=pace,
-            unchanged_polls=0,
-            scalars_digest=None if progress.details else run.scalars_digest,
-            unreadable_for=liveness.longer_unreadable(run, poll),
+        polled_at, unreadable_for = state.polled_at, liveness.longer_unreadable(run, poll)
+    else:
+        polled_at, unreadable_for = at, None
+    is_unchanged = not progress.trouble and not poll.moved and state.confirmed
+    return run.with_state(
+        replace(
+            state,
+            attempted_at=at,
+            polled_at=polled_at,
+            confirmed=state.confirmed or not progress.trouble,
+            unreadable_for=unreadable_for,
+            unchanged_polls=state.unchanged_polls + 1 if is_unchanged else 0,
+            pace=pace.after_poll(run, poll),
+            error_marks=liveness.error_marks(run, poll.before),
         )
-    fetched = progress.scalars_digest is not None
-    return replace(
-        run,
-        attempted_at=poll.seen.at,
-        polled_at=poll.seen.at,
-        pace=pace,
-        unchanged_polls=run.unchanged_polls + 1 if same_status and not poll.moved else 0,
-        polls_since_scalars=0 if fetched else run.polls_since_scalars + 1,
-        scalars_digest=progress.scalars_digest if fetched else run.scalars_digest,
-        unreadable_for=None,
     )
 
 
-def _settled(run: Run, poll: PollContext) -> Run:
+def _woken(run: Run, poll: PollContext) -> Run:
+    """A run that was there before us counts once it shows a sign of life."""
+    before, state = poll.before, run.state
+    if before.state.polled_at is None:
+        quiet_for = max(0.0, poll.seen.at - (run.info.updated_at or 0))
+        is_recent = quiet_for < pace.stall_limit(state.pace, poll.rules)
+        is_alive = poll.seen.progress is not None and is_recent and not run.ended
+        state = replace(state, pace=replace(state.pace, quiet_for=quiet_for))
+    else:
+        is_alive = run.latest_step != before.latest_step
+    if is_alive or (before.ended and not run.ended):
+        return run.with_state(replace(state, dormant=False, settled=False))
+    return run
+
+
+def _settled(run: Run, findings: list[Finding], poll: PollContext) -> tuple[Run, list[Finding]]:
     """Scalars can arrive after the end, so an ended run is polled until they stop."""
-    waited = abs(poll.seen.at - (run.status_since or poll.seen.at))
-    done = run.unchanged_polls >= SETTLE_POLLS or waited >= SETTLE_LIMIT
-    gone = poll.seen.progress is not None and poll.seen.progress.missing
-    return replace(run, settled=True) if gone or (poll.is_good_poll and done) else run
+    is_gone = poll.seen.progress is not None and poll.seen.progress.missing
+    if not run.has_unannounced_end and (is_gone or endings.has_all_scalars(run, poll)):
+        run = run.with_state(replace(run.state, settled=True))
+    return run, findings
+
+
+def _detected(run: Run, poll: PollContext) -> tuple[Run, list[Finding]]:
+    state, judged_with = run.state, detectors_hash(run, poll.settings)
+    has_read = poll.seen.reading is not None or (state.needs_logs and poll.seen.progress)
+    if run.phase is not Phase.RUNNING or not has_read or judged_with == state.judged_with:
+        return run, []
+    findings = detect(run, poll.history(), poll.open, poll.rules, logs=poll.seen.evidence.logs)
+    new = (f for f in findings if isinstance(f, Firing) and _is_new(f, poll))
+    if not state.needs_logs and run.can(Ability.LOGS) and wants_logs(new):
+        return run.with_state(replace(state, needs_logs=True)), []
+    return run.with_state(replace(state, judged_with=judged_with, needs_logs=False)), findings
+
+
+def _is_new(firing: Firing, poll: PollContext) -> bool:
+    return firing.condition is None or firing.condition.name not in poll.open

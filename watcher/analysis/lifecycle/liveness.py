@@ -1,12 +1,12 @@
 """Trouble of a run that has not ended: stuck in the queue, unreadable, or throwing errors."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import pairwise
 
+from watcher.analysis.lifecycle import flapping
 from watcher.analysis.lifecycle.observation import PollContext, recovery
 from watcher.analysis.outages import longer_failing
-from watcher.model import LIVE, RUN, Cleared, Condition, Finding, Firing, Kind, Notice, Run
+from watcher.model import RUN, Cleared, Condition, Finding, Firing, Kind, Notice, Phase, Run
 from watcher.text import plural
 from watcher.times import duration
 
@@ -18,19 +18,19 @@ def findings(run: Run, poll: PollContext) -> list[Finding]:
     return [*_status(run, poll), *_readability(run, poll), *_errors(run, poll)]
 
 
-def with_error_mark(run: Run, before: Run) -> Run:
+def error_marks(run: Run, before: Run) -> tuple[tuple[int, int], ...]:
     """Marks are made by change, not by polling, so the same data adds nothing."""
     mark = (run.latest_step or 0, run.error_count)
     if not run.error_count or mark in run.error_marks[-1:]:
-        return run
-    start = ((before.latest_step or 0, before.error_count),) if before.attempted_at else ()
-    return replace(run, error_marks=(*(run.error_marks or start), mark)[-_ERROR_MARKS:])
+        return run.error_marks
+    start = ((before.latest_step or 0, before.error_count),) if before.state.attempted_at else ()
+    return (*(run.error_marks or start), mark)[-_ERROR_MARKS:]
 
 
 def longer_unreadable(run: Run, poll: PollContext) -> float:
-    if run.unreadable_for is None:
+    if run.state.unreadable_for is None:
         return 0.0
-    return longer_failing(run.unreadable_for, poll.elapsed, poll.rules)
+    return longer_failing(run.state.unreadable_for, poll.elapsed, poll.rules)
 
 
 def _fire(kind: Kind, title: str, lines: list[str], next_step: str) -> Firing:
@@ -38,45 +38,58 @@ def _fire(kind: Kind, title: str, lines: list[str], next_step: str) -> Firing:
 
 
 def _status(run: Run, poll: PollContext) -> Iterator[Finding]:
-    activity = [f"Last activity: {run.activity}"] if run.activity else []
-    if run.status not in LIVE:
+    activity = [f"Last activity: {run.info.activity}"] if run.info.activity else []
+    if run.phase is Phase.UNKNOWN:
         title = f'UNKNOWN STATUS {run.label}: "{run.status}"'
         advice = "The watcher cannot tell whether it is training. Look at the run's page."
-        yield _fire(Kind.UNKNOWN_STATUS, title, [*activity, advice], f"watcher logs {RUN}")
-    elif Kind.UNKNOWN_STATUS in poll.open:
+        lines = [*activity, advice, *flapping.describe(run, poll)]
+        yield _fire(Kind.UNKNOWN_STATUS, title, lines, f"watcher logs {RUN}")
+    elif Kind.UNKNOWN_STATUS in poll.open and not flapping.must_wait(run, poll):
         title = f"{run.label}: {run.status} again, after an unknown status"
         yield Cleared(Kind.UNKNOWN_STATUS, recovery(title))
 
-    waited = run.pace.quiet_for
-    if run.status == "pending" and poll.seen.info and waited >= poll.rules.pending_after:
+    waited = run.state.pace.quiet_for
+    if run.phase is Phase.PENDING and poll.seen.info and waited >= poll.rules.pending_after:
         title = f"STILL PENDING {run.label}: not started after {duration(waited)}"
         advice = "Check its status and its launch logs."
         yield _fire(Kind.PENDING_TOO_LONG, title, [*activity, advice], f"watcher logs {RUN}")
-    elif run.status == "active" and Kind.PENDING_TOO_LONG in poll.open:
+    elif run.phase is Phase.RUNNING and Kind.PENDING_TOO_LONG in poll.open:
         yield Cleared(Kind.PENDING_TOO_LONG, recovery(f"{run.label}: started, after a long wait"))
 
 
 def _readability(run: Run, poll: PollContext) -> Iterator[Finding]:
     progress = poll.seen.progress
-    if Kind.RUN_MISSING in poll.open and poll.seen.info:
+    if Kind.RUN_MISSING in poll.open and poll.seen.info and not (progress and progress.missing):
         title = f"{run.label}: no longer missing, and {run.status}"
         yield Cleared(Kind.RUN_MISSING, recovery(title))
     if progress is None:
         return
-    last_seen = f"Last seen {run.status}{run.at_step}."
     if progress.missing:
-        if poll.before.unreadable_for is not None:  # once could be a deployment's hiccup
-            lines = [last_seen, "It was deleted or made private, or this login is another account."]
-            title = f"MISSING {run.label}: Castform no longer shows it"
-            yield _fire(Kind.RUN_MISSING, title, lines, f"watcher status {RUN}")
-    elif (failing_for := run.unreadable_for) is None:
+        if poll.before.state.unreadable_for is not None:  # once could be a deployment's hiccup
+            yield _missing(run)
+    elif (failing_for := run.state.unreadable_for) is None:
         if Kind.RUN_UNREADABLE in poll.open:
             title = f"{run.label}: its progress can be read again{run.at_step}"
             yield Cleared(Kind.RUN_UNREADABLE, recovery(title))
     elif failing_for >= poll.rules.blind_after:
         title = f"CANNOT READ {run.label}: no fresh data for {duration(failing_for)}"
-        lines = [f"Cause: {progress.trouble}.", f"{last_seen} A stall or decline could go unseen."]
+        risk = "A stall or decline could go unseen."
+        lines = [f"Cause: {progress.trouble}.", f"{_last_seen(run)} {risk}".lstrip()]
         yield _fire(Kind.RUN_UNREADABLE, title, lines, f"watcher status {RUN}")
+
+
+def _missing(run: Run) -> Firing:
+    title = f"MISSING {run.label}: {run.source.title} no longer shows it"
+    cause = "It was deleted or made private, or this login is another account."
+    if run.is_on_disk:
+        title = f"MISSING {run.label}: its logs are gone"
+        cause = f"{run.id} was moved or deleted, or its disk is not mounted."
+    lines = list(filter(None, [_last_seen(run), cause]))
+    return _fire(Kind.RUN_MISSING, title, lines, f"watcher status {RUN}")
+
+
+def _last_seen(run: Run) -> str:
+    return f"Last seen {run.status}{run.at_step}." if run.info.status else ""
 
 
 def _errors(run: Run, poll: PollContext) -> Iterator[Finding]:

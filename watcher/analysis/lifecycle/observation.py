@@ -1,19 +1,22 @@
 """What one look at a run found, and what judging it takes."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
-from watcher.analysis.curves import Summary, summarize
+from watcher.analysis.curves import Summary
+from watcher.analysis.judgement import summarize_run
 from watcher.config import Rules, Settings
 from watcher.model import (
     Condition,
-    Details,
+    Event,
+    ExampleRewards,
     ExternalEval,
-    Growths,
     History,
     Kind,
     LogEntry,
     Notice,
+    Reading,
     Run,
     RunInfo,
 )
@@ -21,39 +24,55 @@ from watcher.model import (
 
 @dataclass(frozen=True, slots=True)
 class Progress:
-    """An attempt to fetch a run's step and scalars. Whatever it could not get is None."""
+    """An attempt to read a run. A run that is waiting to start has nothing to read."""
 
-    details: Details | None = None
-    scalars_digest: int | None = None
-    scalars: History | None = None  # also None if not asked for, or the same as last time
-    growths: Growths | None = None  # has the new points of series that `scalars` leaves out
+    reading: Reading | None = None
     trouble: str | None = None
     missing: bool = False
-    elapsed: float | None = None  # since the last attempt, by a clock that nobody can set
+    retry_after: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """What is fetched only because an alert is about to be raised."""
+
+    logs: Sequence[LogEntry] | None = None  # None unless they were asked for and came
+    events: Sequence[Event] = ()
+    external: Sequence[ExternalEval] = ()
+    example_rewards: ExampleRewards = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
 class Observation:
-    run_key: int  # 0 for a run that has just been discovered
+    run: Run  # as it was known when the look began; its key is 0 if it has just been discovered
     at: float
-    info: RunInfo | None = None
+    info: RunInfo | None = None  # what the list or a description said this time
     listed: bool | None = None
     progress: Progress | None = None
-    logs: Sequence[LogEntry] | None = None
-    external: Sequence[ExternalEval] = ()
-    based_on: str | None = None  # the status that the run had when a slow fetch began
+    elapsed: float | None = None  # since this process last tried, by a clock that nobody can set
+    evidence: Evidence = Evidence()
+
+    @property
+    def reading(self) -> Reading | None:
+        return self.progress.reading if self.progress else None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class PollContext:
-    """Everything about one evaluation that stays fixed while the run's state is worked out."""
+    """Everything about one evaluation that stays fixed while the run's state is worked out.
+
+    What comes from the database is a function, because most polls never need it.
+    """
 
     before: Run
     seen: Observation
-    scalars_changed: bool
-    history: Callable[[], History]  # a function, because most polls never need it
-    open: Mapping[str, Condition]
     settings: Settings
+    open: Mapping[str, Condition]
+    scalars_changed: bool
+    history: Callable[[], History]
+    example_rewards: Callable[[], ExampleRewards]
+    stop_told_at: Callable[[], float | None]  # when a channel first took the auto-stop's warning
+    is_one_off: bool = False  # as under cron, where no process lives from one poll to the next
 
     @property
     def rules(self) -> Rules:
@@ -65,21 +84,35 @@ class PollContext:
 
     @property
     def moved(self) -> bool:
-        details = self.seen.progress and self.seen.progress.details
-        step = details.latest_step if details else None
-        return self.scalars_changed or step not in (None, self.before.latest_step)
+        reading = self.seen.reading
+        step = reading.info.latest_step if reading else None
+        return self.scalars_changed or step not in (None, self.before.state.pace.step)
 
     @property
     def elapsed(self) -> float:
         """Since the last attempt. Only across a restart does this rest on the wall clock."""
-        if self.seen.progress is None or self.before.attempted_at is None:
+        attempted_at = self.before.state.attempted_at
+        if self.seen.progress is None or attempted_at is None:
             return 0.0
-        if self.seen.progress.elapsed is not None:
-            return self.seen.progress.elapsed
-        return max(0.0, self.seen.at - self.before.attempted_at)
+        if self.seen.elapsed is not None:
+            return self.seen.elapsed
+        return max(0.0, self.seen.at - attempted_at)
 
+    @property
+    def watched_for(self) -> float:
+        """The part of `elapsed` in which the watcher was neither stopped nor suspended."""
+        poll = self.settings.poll
+        if self.seen.elapsed is not None:
+            return min(self.elapsed, poll.stale_after)
+        return min(self.elapsed, poll.progress_every) if self.is_one_off else 0.0
+
+    @cached_property
     def summary(self) -> Summary:
-        return summarize(self.history(), self.before.judging.over(self.rules.overrides))
+        rewards = self.seen.evidence.example_rewards or self.example_rewards()
+        return summarize_run(self.before, self.history(), self.settings, rewards)
+
+    def status_age(self, run: Run) -> float:
+        return abs(self.seen.at - (run.state.status_since or self.seen.at))
 
 
 def recovery(title: str, *lines: str) -> Notice:

@@ -1,80 +1,105 @@
-"""The stall clock: an active run whose step and scalars have stopped moving."""
+"""A run that gets nowhere: it stands still, goes round in circles, or has slowed to a crawl."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from statistics import median
 
 from watcher.analysis.lifecycle.observation import PollContext, recovery
+from watcher.analysis.lifecycle.pace import MOVES_TO_KNOW_PACE, RECENT_MOVES, stall_limit
 from watcher.config import Rules
-from watcher.model import RUN, Cleared, Condition, Finding, Firing, Kind, Notice, Pace, Run
-from watcher.times import MINUTE, duration
+from watcher.model import RUN, Cleared, Condition, Finding, Firing, Kind, Notice, Phase, Run
+from watcher.text import number, plural
+from watcher.times import duration
 
-_UNTIL_PACE_IS_KNOWN = 45 * MINUTE
-_SHORTEST_LIMIT = 15 * MINUTE
-_GAPS_OF_PATIENCE = 4
-_MOVES_TO_KNOW_PACE = 5
-# "Recent" is one to two blocks: long enough to remember the last eval, which pauses training.
-_MOVES_PER_BLOCK = 100
-
-
-def limit(pace: Pace, rules: Rules) -> float:
-    if rules.stall_after is not None:
-        return rules.stall_after
-    if pace.moves < _MOVES_TO_KNOW_PACE:
-        return _UNTIL_PACE_IS_KNOWN
-    return max(_SHORTEST_LIMIT, _GAPS_OF_PATIENCE * max(pace.longest_gaps))
+_SLOW_EACH, _SLOW_TYPICALLY, _QUICK_AGAIN = 3.0, 4.0, 2.0  # times the usual time for a step
+_MOVES_TO_RECOVER = 3
 
 
 def is_overdue(run: Run, rules: Rules) -> bool:
-    return run.status == "active" and run.pace.quiet_for >= limit(run.pace, rules)
-
-
-def next_pace(run: Run, poll: PollContext) -> Pace:
-    pace, last_step = run.pace, poll.before.latest_step
-    if not poll.moved:
-        quiet_for = pace.quiet_for + poll.elapsed
-        is_late = poll.is_good_poll and quiet_for >= limit(pace, poll.rules)
-        return replace(pace, quiet_for=quiet_for, was_overdue=pace.was_overdue or is_late)
-    if last_step is None or not poll.elapsed or Kind.NO_PROGRESS in poll.open:
-        # Neither start-up nor a stall is the run's pace.
-        return replace(pace, quiet_for=0.0, was_overdue=False)
-    # After downtime the run may have moved many times, so that much of the gap is not known.
-    gap = pace.quiet_for + min(poll.elapsed, poll.settings.poll.progress_every)
-    earlier, recent = pace.longest_gaps
-    if pace.moves and pace.moves % _MOVES_PER_BLOCK == 0:
-        earlier, recent = recent, 0.0
-    steps = max(0, (run.latest_step or 0) - last_step)
-    return Pace(
-        moves=pace.moves + 1,
-        longest_gaps=(earlier, max(recent, gap)),
-        timed_seconds=pace.timed_seconds + pace.quiet_for + poll.elapsed,
-        timed_steps=pace.timed_steps + steps,
-    )
+    pace = run.state.pace
+    return run.phase is Phase.RUNNING and pace.quiet_for >= stall_limit(pace, rules)
 
 
 def findings(run: Run, poll: PollContext) -> list[Finding]:
-    if poll.moved:
-        return [Cleared(Kind.NO_PROGRESS, _moving_again(run, poll))]
-    if run.status == "pending":
-        return [Cleared(Kind.NO_PROGRESS)]
+    return [*_stall(run, poll), *_slowdown(run, poll)]
+
+
+def _stall(run: Run, poll: PollContext) -> Iterator[Finding]:
+    pace = run.state.pace
+    if pace.is_looping:
+        if poll.is_good_poll and pace.no_further_for >= stall_limit(pace, poll.rules):
+            yield Firing(_looping(run), Condition(Kind.NO_PROGRESS))
+    elif poll.moved:
+        if Kind.NO_PROGRESS in poll.open:
+            yield Cleared(Kind.NO_PROGRESS, _moving_again(run, poll))
+    elif run.phase is Phase.PENDING:
+        yield Cleared(Kind.NO_PROGRESS)
     # Overdue at two good polls, so that downtime alone never makes a stall.
-    if poll.is_good_poll and poll.before.pace.was_overdue and is_overdue(run, poll.rules):
-        return [Firing(_no_progress(run), Condition(Kind.NO_PROGRESS))]
-    return []
+    elif poll.is_good_poll and poll.before.state.pace.was_overdue and is_overdue(run, poll.rules):
+        yield Firing(_standing_still(run), Condition(Kind.NO_PROGRESS))
 
 
-def _no_progress(run: Run) -> Notice:
-    quiet = duration(run.pace.quiet_for)
+def _standing_still(run: Run) -> Notice:
+    pace = run.state.pace
     where = "no first step" if run.latest_step is None else f"stuck at step {run.progress}"
-    lines = ["Castform says that it is active, so it may still be spending credits."]
-    if run.pace.moves >= _MOVES_TO_KNOW_PACE:
-        lines.append(f"Its longest recent pause was {duration(max(run.pace.longest_gaps))}.")
-    if run.activity:
-        lines.append(f"Last activity: {run.activity}")
-    title = f"NO PROGRESS {run.label}: {where} for {quiet}"
+    if run.source.reports_crashes:
+        lines = [f"{run.source.title} says that it is active, so it may still be spending credits."]
+    else:
+        lines = ["It has crashed or it hangs: from here the two look alike. Check its process."]
+    if pace.moves >= MOVES_TO_KNOW_PACE:
+        lines.append(f"Its longest recent pause was {duration(max(pace.longest_gaps))}.")
+    return _no_progress(run, f"{where} for {duration(pace.quiet_for)}", lines)
+
+
+def _looping(run: Run) -> Notice:
+    pace = run.state.pace
+    where = "no first step" if run.latest_step is None else f"not past step {pace.furthest_step}"
+    lines = [
+        f"It looks busy, but has started over {plural(pace.restarts, 'time')} without getting "
+        "further. It may be crashing at the same place, or being preempted."
+    ]
+    return _no_progress(run, f"{where} for {duration(pace.no_further_for)}", lines)
+
+
+def _no_progress(run: Run, state: str, lines: list[str]) -> Notice:
+    if run.info.activity:
+        lines.append(f"Last activity: {run.info.activity}")
+    title = f"NO PROGRESS {run.label}: {state}"
     return Notice(Kind.NO_PROGRESS, title, tuple(lines), f"watcher logs {RUN}")
 
 
 def _moving_again(run: Run, poll: PollContext) -> Notice:
+    pace = poll.before.state.pace
+    stood_for = pace.no_further_for if pace.is_looping else pace.quiet_for
     return recovery(
         f"{run.label}: moving again{run.at_step}",
-        f"It had made no progress for at least {duration(poll.before.pace.quiet_for)}.",
+        f"It had made no progress for at least {duration(stood_for)}.",
     )
+
+
+def _slowdown(run: Run, poll: PollContext) -> Iterator[Finding]:
+    pace = run.state.pace
+    if not poll.moved or not pace.usual.steps or pace.is_looping:
+        return
+    recent = [move.per_step for move in pace.recent]
+    if announced := poll.open.get(Kind.SLOWDOWN):
+        if max(recent[-_MOVES_TO_RECOVER:], default=0) < _QUICK_AGAIN * (announced.value or 0):
+            yield Cleared(Kind.SLOWDOWN, recovery(f"{run.label}: back at its pace{run.at_step}"))
+        return
+    usual = pace.usual.per_step
+    if pace.moves < RECENT_MOVES + MOVES_TO_KNOW_PACE or not usual or len(recent) < RECENT_MOVES:
+        return
+    if min(recent) >= _SLOW_EACH * usual and median(recent) >= _SLOW_TYPICALLY * usual:
+        began = (run.latest_step or 0) - round(sum(move.steps for move in pace.recent))
+        notice = _slowed(run, usual, median(recent), began)
+        yield Firing(notice, Condition(Kind.SLOWDOWN, began, usual))
+
+
+def _slowed(run: Run, usual: float, now: float, began: int) -> Notice:
+    left = f", about {duration(run.seconds_left)} left" if run.seconds_left else ""
+    title = f"SLOWDOWN {run.label}: {now / usual:.0f} times slower{left}"
+    lines = (
+        f"Since about step {began} a step takes {number(now)} s, where it took {number(usual)} s. "
+        f"Now at step {run.progress}.",
+        "Likely causes: longer answers, a slow or rate-limited judge, or a throttled machine.",
+    )
+    return Notice(Kind.SLOWDOWN, title, lines, f"watcher logs {RUN}")

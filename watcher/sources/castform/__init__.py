@@ -1,1 +1,5 @@
-"""The Castform platform: every URL and payload shape, which nothing else knows."""
+"""Runs on Castform, through its REST API."""
+
+from watcher.sources.castform.source import CastformSource
+
+__all__ = ["CastformSource"]

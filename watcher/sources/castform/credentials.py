@@ -15,7 +15,8 @@ from watcher.sources.errors import AuthFailed, BadReply, Forbidden, SourceError,
 from watcher.sources.http import TIMEOUT, Transport, parse_json
 from watcher.text import decode
 
-TOKEN_VARIABLES = ("CASTFORM_AUTH_TOKEN", "CASTFORM_API_KEY", "PLATFORM_API_KEY")
+TOKEN_VARIABLES = ("CASTFORM_AUTH_TOKEN", "CASTFORM_API_KEY")
+_OLD_CLIENTS_VARIABLE = "PLATFORM_API_KEY"
 SYSTEMD_CREDENTIAL = "castform-api-key"
 _RENEW_EARLY = 60.0
 _USUAL_LIFETIME = 300.0
@@ -34,15 +35,24 @@ def find_credential(profile: Profile, environ: Mapping[str, str], now: float) ->
     """Raises AuthFailed, with the reason, when there is none to use."""
     found = _from_file(environ.get("ACT_AS_TOKEN_PATH"), "the ACT_AS_TOKEN_PATH file")
     for variable in TOKEN_VARIABLES:
-        if not found and (token := environ.get(variable, "").strip()):
-            found = Credential(variable, token, expires_at=_expiry_claim(token))
+        found = found or _from_variable(variable, environ)
     if not found and (folder := environ.get("CREDENTIALS_DIRECTORY")):
         found = _from_file(f"{folder}/{SYSTEMD_CREDENTIAL}", "the systemd credential")
-    found = found or _saved_login(profile, environ, now)
+    try:
+        found = found or _saved_login(profile, environ, now)
+    except AuthFailed:
+        # Last of all, because other platforms use this name too, and today's client ignores it.
+        if not (found := _from_variable(_OLD_CLIENTS_VARIABLE, environ)):
+            raise
     secrets.remember(found.secret, rotates=True)
     if not (found.secret.isascii() and found.secret.isprintable()):
         raise AuthFailed(f"{found.origin} holds characters that no token has")
     return found
+
+
+def _from_variable(name: str, environ: Mapping[str, str]) -> Credential | None:
+    token = environ.get(name, "").strip()
+    return Credential(name, token, expires_at=_expiry_claim(token)) if token else None
 
 
 def _from_file(path: str | None, origin: str) -> Credential | None:

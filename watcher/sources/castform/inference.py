@@ -1,10 +1,10 @@
 """Asking the inference service for a checkpoint. Each answer costs credits."""
 
+from collections.abc import Mapping
 from enum import StrEnum, auto
 
 from watcher.sources import values
 from watcher.sources.castform.client import Client
-from watcher.sources.castform.launch_args import launch_args
 from watcher.sources.errors import BadReply, SourceError
 from watcher.sources.http import parse_json
 from watcher.text import one_line
@@ -19,8 +19,8 @@ class Serving(StrEnum):
     NOT_AVAILABLE = auto()
 
 
-def base_model(client: Client, run_id: str) -> str | None:
-    return values.line(launch_args(client, run_id).get("model"))
+def base_model(launch_args: Mapping[str, object]) -> str | None:
+    return values.line(launch_args.get("model"))
 
 
 def checkpoint_name(base: str, run_id: str, step: int | None) -> str:

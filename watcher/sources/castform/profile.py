@@ -27,11 +27,6 @@ class Profile:
     name: str
     urls: Mapping[str, str]
 
-    @property
-    def source(self) -> str:
-        """With a run's id, identifies it in the database."""
-        return f"castform/{self.name}"
-
     def url(self, service: str) -> str:
         if service not in self.urls:
             raise UsageError(f'The Castform profile "{self.name}" needs a domain or a {service}.')
@@ -81,10 +76,10 @@ def _web_address(written: str, setting: str) -> str:
         raise UsageError(f"Castform's {setting} needs fixing: {error}.") from None
 
 
-def run_id_in(reference: str) -> str:
-    """The id in a run's URL, or the reference itself if it is no URL."""
+def run_id_in(reference: str) -> str | None:
+    """The id in a run's URL, or the reference itself if it could be an id."""
     reference = reference.strip().strip("<>")
     if "/train/" not in reference:
-        return reference
+        return None if "/" in reference else reference
     path = reference.partition("/train/")[2].removeprefix("runs/")
     return path.split("#")[0].split("?")[0].split("/")[0]

@@ -133,7 +133,8 @@ class Rollouts:
             try:
                 return self.client.get(self.run_id, f"/rollouts/{route}", **params)
             except Unreachable as error:
-                if error.status is None:  # no answer at all, which is not a busy moment
+                # No answer at all is not a busy moment.
+                if error.status is None or self.client.is_hurried:
                     raise
                 time.sleep(min(error.retry_after or pause, _LONGEST_PAUSE))
         return self.client.get(self.run_id, f"/rollouts/{route}", **params)

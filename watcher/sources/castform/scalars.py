@@ -8,38 +8,45 @@ import operator
 import zlib
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import NamedTuple
 
-from watcher.model import Growth, Mark, Series
+from watcher.model import Series
 from watcher.sources import values
 from watcher.sources.errors import BadReply
 from watcher.sources.http import parse_json
 from watcher.text import one_line
 
-Read = tuple[dict[str, Series], dict[str, Growth]]
-"""The scalars that were read whole, and the state of each one's text."""
+Prefix = tuple[int, int]
+"""The length and checksum of the text that a scalar had in the last reply."""
 
 
-def read_scalars(body: bytes, marks: Mapping[str, Mark], latest_step: int | None) -> Read:
-    """A scalar that has only grown since its mark is left out of the whole ones."""
+class News(NamedTuple):
+    replaced: dict[str, Series]
+    appended: dict[str, Series]
+    prefixes: dict[str, Prefix]  # for the next reply
+
+
+def read_scalars(body: bytes, prefixes: Mapping[str, Prefix], latest_step: int | None) -> News:
+    """One mode's scalars: the new points of those that only grew, and all points of the rest."""
     with suppress(BadReply):
-        return _read_by_scalar(body, marks)
+        return _read_by_scalar(body, prefixes)
     # Repeats, rewinds and anything else out of the ordinary get the full reading.
-    return values.scalars(parse_json(body), latest_step), {}
+    return News(values.scalars(parse_json(body), latest_step), {}, {})
 
 
-def _read_by_scalar(body: bytes, marks: Mapping[str, Mark]) -> Read:
-    whole, growth = {}, {}
+def _read_by_scalar(body: bytes, prefixes: Mapping[str, Prefix]) -> News:
+    news = News({}, {}, {})
     for name, text in _texts(body).items():
-        known = marks.get(name)
-        if known and len(text) >= known.size and zlib.crc32(text[: known.size]) == known.digest:
+        size, checksum = prefixes.get(name, (0, 0))
+        if 0 < size <= len(text) and zlib.crc32(text[:size]) == checksum:
             # From the last known point on, which shows that the new ones come after it.
-            tail = _ascending(text[text.rfind(b"{", 0, known.size) :])
-            mark = Mark(len(text), zlib.crc32(text[known.size :], known.digest))
-            growth[name] = Growth(mark, known, Series(tail.steps[1:], tail.values[1:]))
+            tail = _ascending(text[text.rfind(b"{", 0, size) :])
+            news.appended[name] = Series(tail.steps[1:], tail.values[1:])
+            news.prefixes[name] = len(text), zlib.crc32(text[size:], checksum)
         elif text:
-            whole[name] = _ascending(text)
-            growth[name] = Growth(Mark(len(text), zlib.crc32(text)))
-    return whole, growth
+            news.replaced[name] = _ascending(text)
+            news.prefixes[name] = len(text), zlib.crc32(text)
+    return news
 
 
 def _texts(body: bytes) -> dict[str, bytes]:

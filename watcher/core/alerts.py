@@ -1,0 +1,137 @@
+"""Alerts with their deliveries, mutes, and the digest."""
+
+import time
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from watcher.analysis.digest import runs_of_interest
+from watcher.core.runs import RunView, run_views, watched_runs
+from watcher.core.workspace import Workspace
+from watcher.daemon.chores import write_digest
+from watcher.model import (
+    Alert,
+    DaemonStatus,
+    Delivery,
+    DeliveryState,
+    Kind,
+    Mute,
+    Notice,
+    Run,
+    Severity,
+)
+from watcher.times import duration, iso
+
+
+@dataclass(frozen=True)
+class DeliveryView:
+    channel: str
+    state: DeliveryState
+    attempts: int
+    last_error: str | None
+
+
+@dataclass(frozen=True)
+class AlertView:
+    id: int
+    kind: Kind
+    severity: Severity
+    run_id: str | None
+    at: str | None
+    title: str
+    body: str
+    next: str | None
+    url: str | None
+    step: int | None
+    follows: int | None
+    deliveries: tuple[DeliveryView, ...]
+    is_muted: bool = field(repr=False)
+    alert: Alert = field(repr=False)
+
+
+@dataclass(frozen=True)
+class MuteView:
+    run_id: str | None  # None for every run
+    kind: Kind | None  # None for every kind
+    until: str | None
+    mute: Mute = field(repr=False)
+    run: Run | None = field(repr=False)
+
+
+@dataclass(frozen=True)
+class DigestView:
+    title: str
+    lines: tuple[str, ...]
+    runs: tuple[RunView, ...]
+    notice: Notice = field(repr=False)
+
+
+def alerts(workspace: Workspace, since: int) -> list[AlertView]:
+    now, deliveries = time.time(), defaultdict(list)
+    with workspace.store.reading() as db:
+        found, active = db.alerts.after(since), db.mutes.active(now)
+        for delivery in db.outbox.after(since):
+            deliveries[delivery.alert.id].append(delivery)
+        healths = map(db.sources.health, db.facts.get(DaemonStatus).sources)
+        age = now - min((health.good_at or now for health in healths), default=now)
+    if age > workspace.settings.poll.stale_after:
+        workspace.warn(f"Stale: the last good poll was {duration(age)} ago. See `watcher health`.")
+    return [alert_view(alert, deliveries[alert.id], active) for alert in found]
+
+
+def alert_view(alert: Alert, deliveries: list[Delivery], active: list[Mute]) -> AlertView:
+    return AlertView(
+        id=alert.id,
+        kind=alert.notice.kind,
+        severity=alert.severity,
+        run_id=alert.run_id,
+        at=iso(alert.at),
+        title=alert.notice.title,
+        body="\n".join(alert.notice.lines),
+        next=alert.notice.next_step,
+        url=alert.url,
+        step=alert.step,
+        follows=alert.follows,
+        deliveries=tuple(
+            DeliveryView(d.channel, d.state, d.attempts, d.last_error) for d in deliveries
+        ),
+        is_muted=any(mute.holds(alert) for mute in active),
+        alert=alert,
+    )
+
+
+def mutes(workspace: Workspace) -> list[MuteView]:
+    with workspace.store.reading() as db:
+        active = db.mutes.active(time.time())
+        runs = db.runs.with_keys([mute.run_key for mute in active if mute.run_key])
+    return [_mute_view(mute, runs.get(mute.run_key or 0)) for mute in active]
+
+
+def mute(workspace: Workspace, run: Run | None, kind: Kind | None, seconds: float) -> MuteView:
+    new = Mute(time.time() + seconds, run.key if run else None, kind)
+    with workspace.store.writing() as db:
+        db.mutes.set(new)
+        workspace.note_action(db, "mute", new.run_key)
+    return _mute_view(new, run)
+
+
+def unmute(workspace: Workspace, run: Run | None, kind: Kind | None) -> int:
+    """Returns how many mutes were lifted."""
+    now, run_key = time.time(), run.key if run else None
+    with workspace.store.writing() as db:
+        before = len(db.mutes.active(now))
+        db.mutes.lift(run_key, kind)
+        workspace.note_action(db, "unmute", run_key)
+        return before - len(db.mutes.active(now))
+
+
+def digest(workspace: Workspace, seconds: float) -> DigestView:
+    now = time.time()
+    runs = runs_of_interest(watched_runs(workspace), now - seconds)
+    with workspace.store.reading() as db:
+        sources = db.facts.get(DaemonStatus).sources or [s.info.id for s in workspace.sources()]
+        notice = write_digest(db, runs, sources, now - seconds, now, workspace.settings)
+    return DigestView(notice.title, notice.lines, tuple(run_views(workspace, runs)), notice)
+
+
+def _mute_view(of: Mute, run: Run | None) -> MuteView:
+    return MuteView(run.id if run else None, of.kind, iso(of.until), of, run)

@@ -1,0 +1,210 @@
+"""Choosing which runs are watched, and how. A running daemon sees a change at its next poll."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from watcher.analysis.judgement import overrides_for
+from watcher.analysis.lifecycle.pace import stall_limit
+from watcher.core import references
+from watcher.core.loading import read_whole
+from watcher.core.runs import RunView, judged_by, run_views
+from watcher.core.workspace import Workspace
+from watcher.daemon import stored_runs
+from watcher.daemon.lock import is_running
+from watcher.errors import UsageError, WatcherError
+from watcher.model import (
+    FILES,
+    Ability,
+    AutoStop,
+    Choices,
+    DaemonStatus,
+    EvalOverrides,
+    Pace,
+    PollState,
+    Reading,
+    Run,
+)
+from watcher.sources.errors import AuthFailed, SourceError, Unreachable
+from watcher.store import Transaction
+from watcher.times import DAY
+
+_MOST_FETCHED_AT_ONCE = 20  # beyond this, histories are left to the daemon
+_MOST_ENDINGS_TOLD = 3
+
+
+@dataclass(frozen=True)
+class Changes:
+    """What `add` sets. Whatever is None stays as it was."""
+
+    overrides: EvalOverrides
+    reset: bool = False
+    auto_stop: AutoStop | None = None
+
+
+@dataclass(frozen=True)
+class Added:
+    view: RunView
+    judged_by: str | None  # None until it has a history
+
+
+def add(
+    workspace: Workspace, wanted: Sequence[str], changes: Changes
+) -> Iterator[Added | WatcherError]:
+    """Each run in turn, or why it was refused. One refusal does not cost the others."""
+    is_bulk = len(wanted) > _MOST_FETCHED_AT_ONCE
+    listed = _listed(workspace) if is_bulk else {}
+    found: list[Run] = []
+    for reference in wanted:
+        try:
+            found.append(listed.get(reference) or _identify(workspace, reference, listed))
+            if changes.auto_stop not in (None, AutoStop.OFF) and not found[-1].can(Ability.STOP):
+                workspace.source_that_can(found.pop(), Ability.STOP)
+        except (AuthFailed, Unreachable):
+            raise  # the same would happen to all the rest
+        except WatcherError as error:
+            yield error
+    is_import = sum(run.ended for run in found) > _MOST_ENDINGS_TOLD
+    for run in found:
+        try:
+            reading = None if is_bulk or run.key else _first_reading(workspace, run)
+        except UsageError as error:
+            yield error
+            continue
+        yield _register(workspace, run, reading, changes, is_import)
+
+
+def warn_if_unwatched(workspace: Workspace, runs: Sequence[Run]) -> None:
+    with workspace.store.reading() as db:
+        polled = db.facts.get(DaemonStatus).sources
+    if not is_running(workspace.store.path):
+        workspace.warn("No daemon is running yet: `watcher service install`, or `watcher run`.")
+    elif polled and (
+        unseen := {r.source.name for r in runs if r.source.id not in (*polled, FILES)}
+    ):
+        workspace.warn(f"The daemon watches {', '.join(polled)}, and not {', '.join(unseen)}.")
+
+
+def remove(workspace: Workspace, run: Run, purge: bool) -> Run:
+    """The run's row stays even after a purge, or discovery would bring it back."""
+    with workspace.store.writing() as db:
+        run = db.runs.with_key(run.key)
+        (stored_runs.purge if purge else stored_runs.drop_conditions)(db, run)
+        choices = Choices() if purge else run.choices
+        db.runs.save_choices(run.key, replace(_armed(choices, AutoStop.OFF), watched=False))
+        workspace.note_action(db, "remove", run.key)
+        return db.runs.with_key(run.key)
+
+
+def set_auto_stop(workspace: Workspace, run: Run, mode: AutoStop) -> Run:
+    """Turning it off also vetoes a stop that has been announced."""
+    if mode is not AutoStop.OFF:
+        workspace.source_that_can(run, Ability.STOP)
+    with workspace.store.writing() as db:
+        run = db.runs.with_key(run.key)
+        if run.auto_stop is AutoStop.REQUESTED:
+            raise WatcherError(f"Too late: {run.source.title} has been asked to stop {run.label}.")
+        if run.auto_stop is not AutoStop.DONE or not run.ended:
+            db.runs.save_choices(run.key, _armed(run.choices, mode))
+        workspace.note_action(db, "keep" if mode is AutoStop.OFF else "arm auto-stop", run.key)
+        return db.runs.with_key(run.key)
+
+
+def _armed(choices: Choices, mode: AutoStop) -> Choices:
+    return replace(choices, auto_stop=mode, auto_stop_chosen_at=time.time())
+
+
+def _listed(workspace: Workspace) -> dict[str, Run]:
+    found: dict[str, Run] = {}
+    for source in workspace.sources():
+        with suppress(SourceError):  # then each run is asked for by its id
+            found |= {info.id: Run(source.info, info) for info in source.list_runs()}
+    return found
+
+
+def _identify(workspace: Workspace, reference: str, listed: dict[str, Run]) -> Run:
+    known = references.find(workspace, reference)
+    if known is None:
+        ids = (
+            [run_id for _, run_id in references.candidates(workspace, reference)] if listed else []
+        )
+        run = next((listed[i] for i in ids if i in listed), None)
+        run = run or references.ask_sources(workspace, reference)
+        if run.is_on_disk and not Path(reference).expanduser().resolve().exists():
+            raise UsageError(f"{reference} is a pipe, which cannot be watched.")
+        return run
+    if known.id != reference and known.id.startswith(reference):
+        with suppress(WatcherError):  # the whole id of a new run may be the start of a known one
+            return references.ask_sources(workspace, reference)
+    if _is_watched(known):
+        return known
+    return Run(known.source, workspace.source_of(known).describe(known.id))
+
+
+def _is_watched(run: Run) -> bool:
+    return run.choices.watched and not run.state.purged
+
+
+def _first_reading(workspace: Workspace, run: Run) -> Reading | None:
+    """So that every command can use the run at once."""
+    try:
+        return read_whole(workspace, run)
+    except SourceError as error:
+        workspace.warn(f"Could not fetch the scalars of {run.label} yet: {error}.")
+        return None
+
+
+def _register(
+    workspace: Workspace, seen: Run, reading: Reading | None, changes: Changes, is_import: bool
+) -> Added:
+    """Harmless to repeat: only the choices that are given replace earlier ones."""
+    settings = workspace.settings
+    with workspace.store.writing() as db:
+        run = db.runs.get(seen.source.id, seen.id)
+        if run is None or not _is_watched(run):  # nobody is polling it, so this is a first sight
+            run = _first_sight(workspace, db, seen, run, reading, is_import)
+        overrides = changes.overrides if changes.reset else changes.overrides.over(run.overrides)
+        choices = replace(run.choices, watched=True, overrides=overrides)
+        is_new_mode = changes.auto_stop is not run.auto_stop or choices.auto_stop is None
+        if changes.auto_stop and is_new_mode and run.auto_stop is not AutoStop.REQUESTED:
+            choices = _armed(choices, changes.auto_stop)
+        db.runs.save_choices(run.key, choices)
+        workspace.note_action(db, "add", run.key)
+        [run] = stored_runs.with_current_snapshots(db, [db.runs.with_key(run.key)], settings)
+        words = judged_by(db.scalars.view(run.key), overrides_for(run, settings))
+    return Added(run_views(workspace, [run])[0], words if run.state.polled_at else None)
+
+
+def _first_sight(
+    workspace: Workspace,
+    db: Transaction,
+    seen: Run,
+    stored: Run | None,
+    reading: Reading | None,
+    is_import: bool,
+) -> Run:
+    now, run = time.time(), seen.with_info(reading.info) if reading else seen
+    updated_at, created_at = run.info.updated_at, run.info.created_at
+    if run.ended:
+        is_history = is_import or now - (updated_at or created_at or now) > DAY
+    else:
+        is_history = now - (updated_at or now) > stall_limit(Pace(), workspace.settings.rules)
+    state = PollState(
+        listed=run.source.id != FILES,
+        dormant=is_history,
+        polled_at=now if reading else None,
+        confirmed=reading is not None,
+    )
+    run = run.with_state(state)
+    db.sources.save(run.source)
+    if stored:
+        run = replace(run, key=stored.key, choices=stored.choices)
+        db.runs.save_polls([run])
+    else:
+        run = db.runs.add(run)
+    if reading:
+        db.scalars.apply(run.key, reading)
+        db.runs.save_cursor(run.key, reading.cursor)
+    return run

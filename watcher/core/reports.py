@@ -1,0 +1,192 @@
+"""Did training help? One run's report, and runs ranked against each other."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from watcher.analysis.curves import PairedGain, Summary, steps_to_pair
+from watcher.analysis.judgement import rewards_to_pair, with_snapshot
+from watcher.core.loading import Loaded, load
+from watcher.core.workspace import Workspace
+from watcher.diagnosis.comparison import Comparison, Entry, add_launch_args, rank
+from watcher.diagnosis.examples import Matched
+from watcher.diagnosis.missing import EXTRAS_TIMEOUT, Missing
+from watcher.diagnosis.report import Report, add_external, add_matched, build_report
+from watcher.diagnosis.trajectories import Trajectory
+from watcher.errors import UsageError
+from watcher.model import Ability, Direction, EvalOverrides, Kind, Outcome, Point, Run
+from watcher.sources.errors import NotFound, SourceError
+from watcher.times import iso
+
+
+@dataclass(frozen=True)
+class JudgedView:
+    id: str
+    name: str | None
+    source: str
+    status: str
+    url: str
+    as_of: str | None
+    stale: bool
+    metric: str | None
+    direction: Direction | None
+    baseline: Point | None
+    best: Point | None
+    final: Point | None
+    verdict: str
+    outcome: Outcome
+    keep_step: int | None
+    gain: PairedGain | None
+    noise: float | None
+    curve: tuple[Point, ...]
+
+
+@dataclass(frozen=True)
+class ExternalView:
+    id: str
+    name: str
+    avg: float | None
+    examples: Sequence[Matched] | None
+
+
+@dataclass(frozen=True)
+class AlertBrief:
+    id: int
+    kind: Kind
+    at: str | None
+    title: str
+
+
+@dataclass(frozen=True)
+class ReportView(JudgedView):
+    train: Trajectory | None
+    overfit: bool
+    components: tuple[Trajectory, ...]
+    moved_after_best: str | None
+    external: tuple[ExternalView, ...]
+    alerts: tuple[AlertBrief, ...]
+    findings: tuple[str, ...]
+    missing: tuple[Missing, ...]
+    report: Report = field(repr=False)
+
+
+@dataclass(frozen=True)
+class RankedView(JudgedView):
+    rank: int | None
+    tied: bool
+
+
+@dataclass(frozen=True)
+class ComparisonView:
+    metric: str | None
+    direction: Direction | None
+    runs: tuple[RankedView, ...]
+    differing_args: Mapping[str, Mapping[str, object]]
+    findings: tuple[str, ...]
+    missing: tuple[Missing, ...]
+    comparison: Comparison = field(repr=False)
+
+
+def report(
+    workspace: Workspace, reference: str, asked: EvalOverrides, examples: bool
+) -> ReportView:
+    loaded = with_example_rewards(workspace, load(workspace, reference), asked)
+    run, summary = loaded.run, loaded.summary(workspace.settings, asked)
+    found = build_report(run, loaded.history, summary, loaded.alerts, loaded.stale, loaded.trouble)
+    add_external(found, workspace.source_of(run).within(EXTRAS_TIMEOUT))
+    if examples:
+        add_matched(found, workspace.castform(run, Ability.ROLLOUTS).client)
+    return ReportView(
+        **_judged(run, summary, loaded.stale),
+        train=found.train,
+        overfit=found.overfit,
+        components=tuple(found.components),
+        moved_after_best=found.mover.name if found.mover else None,
+        external=tuple(
+            ExternalView(e.id, e.name, e.average, found.matched.get(e.id)) for e in found.external
+        ),
+        alerts=tuple(
+            AlertBrief(a.id, a.notice.kind, iso(a.at), a.notice.title) for a in found.alerts
+        ),
+        findings=(*found.outcome(), *found.training(), *found.against_external()),
+        missing=tuple(found.missing),
+        report=found,
+    )
+
+
+def compare(workspace: Workspace, wanted: Sequence[str], asked: EvalOverrides) -> ComparisonView:
+    entries = {
+        (loaded.run.source.id, loaded.run.id): Entry(
+            loaded.run, loaded.summary(workspace.settings, asked), loaded.stale
+        )
+        for loaded in (load(workspace, reference) for reference in wanted)
+    }
+    if len(entries) < 2:
+        raise UsageError("Give at least two different runs. For one, there is `watcher report`.")
+    found, patience = rank(list(entries.values())), EXTRAS_TIMEOUT + len(entries)
+    hurried = {e.run.source.id: workspace.source_of(e.run).within(patience) for e in found.entries}
+    add_launch_args(found, lambda run: hurried[run.source.id])
+    return ComparisonView(
+        metric=found.metric.name if found.metric else None,
+        direction=found.metric.direction if found.metric else None,
+        runs=tuple(
+            RankedView(**_judged(e.run, e.summary, e.stale), rank=e.rank, tied=e.tied)
+            for e in found.entries
+        ),
+        differing_args=found.differing_args,
+        findings=tuple(found.conclusion()),
+        missing=tuple(found.missing),
+        comparison=found,
+    )
+
+
+def with_example_rewards(workspace: Workspace, loaded: Loaded, asked: EvalOverrides) -> Loaded:
+    """Fetches each example's rewards if the verdict can use them, and has not got them yet."""
+    run, summary = loaded.run, loaded.summary(workspace.settings, asked)
+    steps = steps_to_pair(summary)
+    if not run.can(Ability.ROLLOUTS) or loaded.stale or set(steps) <= loaded.rewards.keys():
+        return loaded
+    try:
+        rewards = workspace.source_of(run).within(EXTRAS_TIMEOUT).example_rewards(run.id)
+    except SourceError as error:
+        if not isinstance(error, NotFound):
+            workspace.warn(f"Judged without the examples' own rewards: {error}.")
+        return loaded
+    loaded = replace(loaded, rewards=rewards_to_pair(summary, rewards))
+    if run.key and loaded.rewards and asked == EvalOverrides():
+        _remember_rewards(workspace, loaded)
+    return loaded
+
+
+def _remember_rewards(workspace: Workspace, loaded: Loaded) -> None:
+    """So that `list` and the digest give the verdict that the report gave."""
+    from watcher.daemon.stored_runs import summarize_stored
+
+    with workspace.store.writing() as db:
+        run = db.runs.with_key(loaded.run.key)
+        db.runs.save_example_rewards(run.key, loaded.rewards)
+        summary = summarize_stored(db, run, workspace.settings)
+        db.runs.save_snapshots([with_snapshot(run, summary, workspace.settings)])
+
+
+def _judged(run: Run, summary: Summary, stale: bool) -> dict[str, Any]:
+    return {
+        "id": run.id,
+        "name": run.name,
+        "source": run.source.name,
+        "status": run.status,
+        "url": run.info.url,
+        "as_of": iso(run.state.polled_at),
+        "stale": stale,
+        "metric": summary.metric.name if summary.metric else None,
+        "direction": summary.metric.direction if summary.metric else None,
+        "baseline": summary.baseline,
+        "best": summary.best,
+        "final": summary.final,
+        "verdict": summary.verdict,
+        "outcome": summary.outcome,
+        "keep_step": summary.keep_step,
+        "gain": summary.paired,
+        "noise": summary.noise,
+        "curve": tuple(summary.curve.points()),
+    }

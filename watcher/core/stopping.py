@@ -1,0 +1,98 @@
+"""Stopping a run, so that the daemon knows whose doing it was."""
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from watcher.core.workspace import Workspace
+from watcher.errors import WatcherError
+from watcher.model import Ability, Kind, Phase, Run
+from watcher.sources.errors import AuthFailed, Forbidden, NotFound, SourceError
+from watcher.sources.protocol import Source
+
+WHAT_A_STOP_KEEPS = (
+    "A stop keeps only the checkpoints that were already uploaded, with the scalars, logs and "
+    "rollouts so far. Training since the last checkpoint is lost."
+)
+_CONFIRMATION_PAUSES = (0.0, 0.5, 1.0, 2.0, 4.0)
+_STATUS_TIMEOUT = 5.0
+
+
+@dataclass(frozen=True)
+class StopView:
+    id: str
+    name: str | None
+    status: str  # afterwards; the run may still be live
+    requested: bool  # False if it had already ended
+    message: str | None  # what its source answered
+    run: Run = field(repr=False)
+
+
+def can_be_stopped(run: Run) -> bool:
+    """A stalled run's worker is silent, but its job may still be there."""
+    return not run.ended or (run.phase is Phase.FAILED and run.info.failure is Kind.STALLED)
+
+
+def as_it_stands(workspace: Workspace, run: Run) -> Run:
+    """With the status that its source gives now, since a stored one may be old."""
+    source = workspace.source_that_can(run, Ability.STOP)
+    try:
+        return run.with_info(source.describe(run.id)) if run.key else run
+    except (NotFound, Forbidden):
+        raise WatcherError(f"{source.info.title} no longer shows {run.label} to you.") from None
+
+
+def stop(workspace: Workspace, run: Run) -> StopView:
+    said = None
+    if can_be_stopped(run):
+        run, said = _request(workspace, workspace.source_that_can(run, Ability.STOP), run)
+    return StopView(run.id, run.name, run.status, said is not None, said, run)
+
+
+def _request(workspace: Workspace, source: Source, run: Run) -> tuple[Run, str]:
+    # Noted first: the daemon could see the new status before the reply reaches us.
+    earlier = _note_request(workspace, run, time.time(), "stop")
+    try:
+        said = source.stop(run.id)
+    except SourceError as error:
+        if isinstance(error, Forbidden | AuthFailed) or 400 <= (error.status or 0) < 500:
+            _note_request(workspace, run, earlier, "stop refused")
+            raise WatcherError(_refusal(run, error)) from None
+        after = _confirm(source, run, _CONFIRMATION_PAUSES[:2])
+        if can_be_stopped(after):
+            raise WatcherError(
+                f"The request to stop {run.label} may not have arrived ({error}), and the run "
+                f"was last seen {after.status}. Try again."
+            ) from None
+        return after, f"its reply was lost ({error})"
+    return _confirm(source, run, _CONFIRMATION_PAUSES), said
+
+
+def _note_request(workspace: Workspace, run: Run, at: float | None, action: str) -> float | None:
+    """Returns what was noted before."""
+    with workspace.store.writing() as db:
+        if not (stored := db.runs.get(run.source.id, run.id)):
+            return None
+        db.runs.save_choices(stored.key, replace(stored.choices, stop_requested_at=at))
+        workspace.note_action(db, action, stored.key)
+        return stored.choices.stop_requested_at
+
+
+def _confirm(source: Source, run: Run, pauses: tuple[float, ...]) -> Run:
+    for pause in pauses:
+        time.sleep(pause)
+        with suppress(SourceError):
+            run = run.with_info(source.within(_STATUS_TIMEOUT).describe(run.id))
+        if not can_be_stopped(run):
+            break
+    return run
+
+
+def _refusal(run: Run, error: SourceError) -> str:
+    message = f"{run.label} was not stopped: {error}."
+    if isinstance(error, Forbidden) and error.status == 403:
+        message += (
+            " Only a run's owner can stop it, and these credentials are another account's."
+            " Check CASTFORM_PROFILE and CASTFORM_API_KEY, or ask the owner."
+        )
+    return message

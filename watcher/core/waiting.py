@@ -1,0 +1,180 @@
+"""Waiting for runs to end, by asking their sources: no daemon is needed."""
+
+import math
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from enum import StrEnum, auto
+
+from watcher.core import references
+from watcher.core.loading import fetch
+from watcher.core.reports import with_example_rewards
+from watcher.core.workspace import Workspace
+from watcher.errors import WatcherError
+from watcher.model import EvalOverrides, Outcome, Phase, Run, RunInfo
+from watcher.sources.errors import AuthFailed, BadReply, Forbidden, NotFound, SourceError
+from watcher.sources.protocol import Source
+
+_UNSEEN = RunInfo("", "unknown", Phase.UNKNOWN)
+_SHORTEST_POLL, _LONGEST_POLL = 2.0, 30.0
+_MOST_MISSES = 4
+_LATE_EVALS = 5.0  # seconds for which a last eval may follow the status
+
+
+class Ending(StrEnum):
+    COMPLETE = auto()
+    FAILED = auto()
+    STOPPED = auto()
+    TIMED_OUT = auto()
+
+
+@dataclass(frozen=True)
+class WaitView:
+    id: str
+    name: str | None
+    status: str
+    outcome: Ending  # how the wait ended
+    run_outcome: Outcome  # how the run stands
+    keep_step: int | None
+    run: Run = field(repr=False)
+
+
+@dataclass
+class _Awaited:
+    reference: str
+    run: Run  # as last seen
+    misses: int = 0
+
+
+def wait(
+    workspace: Workspace, wanted: Sequence[str], timeout: float | None, is_strict: bool
+) -> list[WaitView]:
+    """Returns when all have ended, or after one last look when the time is over.
+
+    With `is_strict`, a run whose outcome cannot be fetched is an error, and not "unknown".
+    """
+    waiter = _Waiter(workspace, wanted)
+    waiter.wait(time.monotonic() + (math.inf if timeout is None else timeout))
+    runs = {(each.run.source.id, each.run.id): each.run for each in waiter.awaited}
+    return [_view(workspace, run, is_strict) for run in runs.values()]
+
+
+class _Waiter:
+    def __init__(self, workspace: Workspace, wanted: Sequence[str]) -> None:
+        self._workspace = workspace
+        self.awaited = [_Awaited(reference, self._unseen(reference)) for reference in wanted]
+        self._has_seen = self._in_trouble = False
+
+    @property
+    def live(self) -> list[_Awaited]:
+        return [each for each in self.awaited if not each.run.ended]
+
+    def wait(self, deadline: float) -> None:
+        every = self._workspace.settings.poll.status_every
+        while True:
+            pause = every
+            try:
+                self._poll(deadline)
+                self._in_trouble = False
+            except SourceError as error:
+                # A login that expires overnight may be renewed; one that never worked is a mistake.
+                if isinstance(error, AuthFailed) and not self._has_seen:
+                    raise
+                if not self._in_trouble:
+                    self._workspace.warn(f"Cannot ask the source, and will keep trying: {error}.")
+                self._in_trouble, pause = True, max(every, error.retry_after or 0)
+            left = deadline - time.monotonic()
+            if not self.live or left <= 0:
+                return
+            time.sleep(min(pause, left))
+
+    def _unseen(self, reference: str) -> Run:
+        """Without asking a remote source, whose being down is something to wait out."""
+        workspace = self._workspace
+        run = references.find(workspace, reference)
+        if run is None and not references.is_path(reference):
+            guesses = references.candidates(workspace, reference)
+            run = next((Run(source.info, RunInfo(run_id)) for source, run_id in guesses), None)
+        run = run or references.ask_sources(workspace, reference)
+        return replace(run.with_info(_UNSEEN), cursor=None)
+
+    def _poll(self, deadline: float) -> None:
+        lists: dict[str, dict[str, RunInfo]] = {}
+        failure = None
+        for each in self.live:
+            patience = min(max(deadline - time.monotonic(), _SHORTEST_POLL), _LONGEST_POLL)
+            source = self._workspace.source_of(each.run).within(patience)
+            if source.info.id not in lists:
+                lists[source.info.id] = _listed(source)
+            try:
+                self._note(each, _looked_at(each.run, source, lists[source.info.id]))
+            except (NotFound, Forbidden):
+                self._miss(each)
+            except SourceError as error:
+                failure = error
+        if failure:
+            raise failure
+
+    def _miss(self, each: _Awaited) -> None:
+        each.misses += 1
+        if each.run.phase is Phase.UNKNOWN and not each.run.key:  # it may be a name, or elsewhere
+            self._note(each, references.ask_sources(self._workspace, each.reference))
+        elif each.run.phase is Phase.UNKNOWN or each.misses >= _MOST_MISSES:
+            raise references.no_such_run(self._workspace, each.run.label)
+
+    def _note(self, each: _Awaited, seen: Run) -> None:
+        if seen.info.status != each.run.info.status and not seen.ended:
+            self._workspace.warn(f"Waiting for {seen.label}, which is {seen.status}.")
+        self._has_seen, each.misses, each.run = True, 0, seen
+
+
+def _listed(source: Source) -> dict[str, RunInfo]:
+    with suppress(AuthFailed, BadReply, Forbidden, NotFound):  # public runs need no list
+        return {info.id: info for info in source.list_runs()}
+    return {}
+
+
+def _looked_at(run: Run, source: Source, listed: dict[str, RunInfo]) -> Run:
+    said = listed.get(run.id) or source.describe(run.id)
+    run, must_read = run.with_info(said), not said.status
+    while must_read:
+        reading = source.read(run.info, run.cursor)
+        run, must_read = (
+            replace(run.with_info(reading.info), cursor=reading.cursor),
+            reading.is_partial,
+        )
+    return run
+
+
+def _view(workspace: Workspace, run: Run, is_strict: bool) -> WaitView:
+    if stored := references.find(workspace, run.id):  # which may have been stopped meanwhile
+        run = replace(run, key=stored.key, choices=stored.choices, state=stored.state)
+    outcome, keep_step = Outcome.UNKNOWN, None
+    try:
+        if run.ended:
+            run, outcome, keep_step = _judged(workspace, run, is_strict)
+    except WatcherError as error:
+        if is_strict:
+            raise
+        workspace.warn(f"Could not fetch the evals of {run.label}: {str(error).rstrip('.')}.")
+    return WaitView(run.id, run.name, run.status, _ending(run), outcome, keep_step, run)
+
+
+def _judged(workspace: Workspace, run: Run, is_strict: bool) -> tuple[Run, Outcome, int | None]:
+    settings, source = workspace.settings, workspace.source_of(run)
+    loaded = fetch(workspace, run, source.within(_LONGEST_POLL))
+    final, last_step = loaded.summary(settings).final, loaded.run.last_step
+    if is_strict and run.phase is Phase.COMPLETE and not (final and final.step == last_step):
+        time.sleep(min(settings.poll.status_every, _LATE_EVALS))
+        loaded = fetch(workspace, run)
+    summary = with_example_rewards(workspace, loaded, EvalOverrides()).summary(settings)
+    return loaded.run, summary.outcome, summary.keep_step
+
+
+def _ending(run: Run) -> Ending:
+    if not run.ended:
+        return Ending.TIMED_OUT
+    if run.was_stopped_by_us or run.phase is Phase.CANCELLED:
+        return Ending.STOPPED
+    return Ending.FAILED if run.phase is Phase.FAILED or run.info.crashed else Ending.COMPLETE

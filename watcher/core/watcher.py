@@ -1,0 +1,255 @@
+"""The Python API. Each method is a command, and returns what that command prints as JSON.
+
+A method imports its module when it is called, so that no command pays for the others.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from watcher.core import arguments, references
+from watcher.core.workspace import Workspace
+from watcher.errors import WatcherError
+from watcher.model import Ability, AutoStop, History, Kind, Run
+
+if TYPE_CHECKING:
+    from watcher.core.alerts import AlertView, DigestView, MuteView
+    from watcher.core.checkpoints import CheckpointView
+    from watcher.core.health import HealthView
+    from watcher.core.logs import LogsView
+    from watcher.core.replays import ReplayView
+    from watcher.core.reports import ComparisonView, ReportView
+    from watcher.core.runs import RunView, StatusView
+    from watcher.core.stopping import StopView
+    from watcher.core.waiting import WaitView
+    from watcher.sources.castform.rollouts import Example
+    from watcher.sources.castform.transcripts import Rollout
+
+Reference = str | os.PathLike[str]
+"""A run's name, id, URL or path."""
+
+Duration = str | float
+"""Seconds, or text such as "2h"."""
+
+
+class Watcher:
+    """Reads and actions on your runs, with the settings that the command would use.
+
+    It never prints: `on_warning` is told what a command would write to stderr. Every failure
+    is a WatcherError. `origin` is recorded with each action.
+    """
+
+    def __init__(
+        self,
+        config: str | os.PathLike[str] | None = None,
+        *,
+        on_warning: Callable[[str], None] = lambda text: None,
+        origin: str = "Python",
+    ) -> None:
+        self.workspace = Workspace(None if config is None else Path(config), on_warning, origin)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.workspace.close()
+
+    def runs(self) -> list[RunView]:
+        """The watched runs, as stored."""
+        from watcher.core.runs import run_views, watched_runs
+
+        return run_views(self.workspace, watched_runs(self.workspace))
+
+    def status(self, run: Reference) -> StatusView:
+        from watcher.core.runs import status
+
+        return status(self.workspace, os.fspath(run))
+
+    def scalars(self, run: Reference) -> History:
+        """By mode and then by name; each series has `steps` and `values`."""
+        from watcher.core.loading import load_stored
+
+        return load_stored(self.workspace, os.fspath(run)).history
+
+    def report(
+        self,
+        run: Reference,
+        *,
+        metric: str | None = None,
+        direction: str | None = None,
+        baseline: float | None = None,
+        examples: bool = False,
+    ) -> ReportView:
+        """Did training beat the baseline, and which checkpoint is the one to keep?"""
+        from watcher.core.reports import report
+
+        asked = arguments.overrides(metric, direction, baseline)
+        return report(self.workspace, os.fspath(run), asked, examples)
+
+    def compare(
+        self, *runs: Reference, metric: str | None = None, direction: str | None = None
+    ) -> ComparisonView:
+        from watcher.core.reports import compare
+
+        asked = arguments.overrides(metric, direction)
+        return compare(self.workspace, [os.fspath(run) for run in runs], asked)
+
+    def replay(
+        self,
+        path: Reference,
+        *,
+        metric: str | None = None,
+        direction: str | None = None,
+        baseline: float | None = None,
+        sensitivity: str | None = None,
+    ) -> ReplayView:
+        """The alerts that a log file or an output folder would have raised."""
+        from watcher.core.replays import replay
+
+        asked = arguments.overrides(metric, direction, baseline, sensitivity)
+        return replay(self.workspace, os.fspath(path), asked)
+
+    def logs(
+        self, run: Reference, *, level: str = "debug", rollout: str | None = None, fold: bool = True
+    ) -> LogsView:
+        from watcher.core.logs import logs
+        from watcher.diagnosis.logs import Level
+
+        lowest = arguments.choice("--level", Level, "warning" if level.lower() == "warn" else level)
+        found = references.resolve(self.workspace, os.fspath(run))
+        return logs(self.workspace, found, lowest, rollout, fold)
+
+    def rollouts(self, run: Reference, *, mode: str = "eval") -> list[Example]:
+        """A Castform run's examples, each with its mean reward at every step."""
+        from watcher.diagnosis.examples import open_rollouts
+
+        found = references.resolve(self.workspace, os.fspath(run))
+        source = self.workspace.castform(found, Ability.ROLLOUTS)
+        return open_rollouts(source, found.id, mode, None).examples().examples
+
+    def rollout(self, run: Reference, rollout_id: str) -> Rollout:
+        """One transcript."""
+        from watcher.sources.castform.rollouts import Rollouts
+
+        found = references.resolve(self.workspace, os.fspath(run))
+        client = self.workspace.castform(found, Ability.ROLLOUTS).client
+        return Rollouts(client, found.id).rollout(rollout_id)
+
+    def checkpoint(
+        self,
+        run: Reference,
+        *,
+        step: int | None = None,
+        model: str | None = None,
+        timeout: Duration = 30,
+    ) -> CheckpointView:
+        """Whether the checkpoint to keep is served. This spends credits, for one token."""
+        from watcher.core.checkpoints import checkpoint
+
+        patience = arguments.seconds("--timeout", timeout)
+        found = references.resolve(self.workspace, os.fspath(run))
+        return checkpoint(self.workspace, found, step, model, patience)
+
+    def alerts(self, since: int = 0) -> list[AlertView]:
+        """Oldest first; only those after the id `since`."""
+        from watcher.core.alerts import alerts
+
+        return alerts(self.workspace, since)
+
+    def digest(self, since: Duration = "24h") -> DigestView:
+        from watcher.core.alerts import digest
+
+        return digest(self.workspace, arguments.length("--since", since))
+
+    def health(self) -> HealthView:
+        from watcher.core.health import health
+
+        return health(self.workspace)
+
+    def doctor(self) -> HealthView:
+        from watcher.core.health import doctor
+
+        return doctor(self.workspace)
+
+    def wait(self, *runs: Reference, timeout: Duration | None = None) -> list[WaitView]:
+        """Blocks until the runs have ended, or the time is over."""
+        from watcher.core.waiting import wait
+
+        patience = None if timeout is None else arguments.seconds("--timeout", timeout)
+        return wait(self.workspace, [os.fspath(run) for run in runs], patience, is_strict=False)
+
+    def add(
+        self,
+        *runs: Reference,
+        metric: str | None = None,
+        direction: str | None = None,
+        baseline: float | None = None,
+        sensitivity: str | None = None,
+        reset: bool = False,
+        auto_stop: bool | None = None,
+        dry_run: bool = False,
+    ) -> list[RunView]:
+        """Watches runs. If one is refused, the others are added before that is raised."""
+        from watcher.core import registry
+
+        overrides = arguments.overrides(metric, direction, baseline, sensitivity)
+        changes = registry.Changes(overrides, reset, arguments.auto_stop(auto_stop, dry_run))
+        results = list(registry.add(self.workspace, [os.fspath(run) for run in runs], changes))
+        if refusals := [result for result in results if isinstance(result, WatcherError)]:
+            raise refusals[0]
+        return [result.view for result in results if isinstance(result, registry.Added)]
+
+    def remove(self, *runs: Reference, purge: bool = False) -> list[RunView]:
+        """Stops watching runs. Training goes on."""
+        from watcher.core.registry import remove
+        from watcher.core.runs import run_views
+
+        found = [references.registered(self.workspace, os.fspath(run)) for run in runs]
+        return run_views(self.workspace, [remove(self.workspace, run, purge) for run in found])
+
+    def keep(self, run: Reference) -> RunView:
+        """Turns the run's auto-stop off, announced or not."""
+        from watcher.core.registry import set_auto_stop
+        from watcher.core.runs import run_views
+
+        found = references.registered(self.workspace, os.fspath(run))
+        return run_views(self.workspace, [set_auto_stop(self.workspace, found, AutoStop.OFF)])[0]
+
+    def stop(self, run: Reference) -> StopView:
+        """Stops the run, without asking."""
+        from watcher.core.stopping import as_it_stands, stop
+
+        found = references.resolve(self.workspace, os.fspath(run))
+        return stop(self.workspace, as_it_stands(self.workspace, found))
+
+    def mute(
+        self, run: Reference | None = None, *, kind: str | None = None, duration: Duration = "1h"
+    ) -> MuteView:
+        """Holds back the alerts of a run, of a kind, of both, or all of them."""
+        from watcher.core.alerts import mute
+
+        seconds = arguments.length("--for", duration)
+        return mute(self.workspace, *self._scope(run, kind), seconds)
+
+    def unmute(self, run: Reference | None = None, *, kind: str | None = None) -> int:
+        """Returns how many mutes were lifted."""
+        from watcher.core.alerts import unmute
+
+        return unmute(self.workspace, *self._scope(run, kind))
+
+    def mutes(self) -> list[MuteView]:
+        from watcher.core.alerts import mutes
+
+        return mutes(self.workspace)
+
+    def _scope(self, run: Reference | None, kind: str | None) -> tuple[Run | None, Kind | None]:
+        of_kind = None if kind is None else arguments.choice("--kind", Kind, kind)
+        return None if run is None else references.registered(
+            self.workspace, os.fspath(run)
+        ), of_kind

@@ -1,0 +1,90 @@
+"""What the core works with: the settings, the database and the sources."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from watcher.config import Settings, SourceKind, load_settings
+from watcher.errors import UsageError, WatcherError
+from watcher.model import FILES, Ability, Action, Run
+from watcher.sources.opening import open_files, open_source, reopen_source
+from watcher.sources.protocol import Source
+
+if TYPE_CHECKING:
+    from watcher.sources.castform import CastformSource
+    from watcher.store import Store, Transaction
+
+_LACKS = {
+    Ability.LOGS: "keeps no logs; read the trainer's own output",
+    Ability.STOP: "cannot stop it; end the trainer's process yourself",
+    Ability.ROLLOUTS: "keeps no rollouts",
+    Ability.CHECKPOINT: "serves no checkpoints",
+}
+
+
+class Workspace:
+    """Opens each part when it is first used, so that a read of a file needs no login."""
+
+    def __init__(self, config: Path | None, warn: Callable[[str], None], origin: str) -> None:
+        self.asked_config, self.warn, self.origin = config, warn, origin
+        self._to_close = ExitStack()
+        self._configured: dict[int, Source] = {}  # by position in the settings
+        self._reopened: dict[str, Source] = {}  # by id
+
+    def close(self) -> None:
+        self._to_close.close()
+
+    @cached_property
+    def settings(self) -> Settings:
+        return load_settings(self.asked_config)
+
+    @cached_property
+    def store(self) -> "Store":
+        from watcher.store import Store  # slow to import, and `replay` does without it
+
+        return self._to_close.enter_context(Store(self.settings.database))
+
+    @cached_property
+    def files(self) -> Source:
+        return self._to_close.enter_context(closing(open_files()))
+
+    def sources(self, *kinds: SourceKind) -> Iterator[Source]:
+        """The configured ones, of these kinds or of all."""
+        for position, settings in enumerate(self.settings.sources):
+            if settings.kind in (kinds or SourceKind):
+                if position not in self._configured:
+                    source = open_source(settings, self.settings.poll)
+                    self._configured[position] = self._to_close.enter_context(closing(source))
+                yield self._configured[position]
+
+    def source_of(self, run: Run) -> Source:
+        wanted = run.source.id
+        if wanted == FILES:
+            return self.files
+        kinds = [kind for kind in SourceKind if wanted.startswith(kind)]
+        if source := next((s for s in self.sources(*kinds) if s.info.id == wanted), None):
+            return source
+        if wanted not in self._reopened:
+            source = reopen_source(run.source, self.settings.poll)
+            self._reopened[wanted] = self._to_close.enter_context(closing(source))
+        return self._reopened[wanted]
+
+    def source_that_can(self, run: Run, ability: Ability) -> Source:
+        """Raises UsageError if the run's source lacks the ability."""
+        if not run.can(ability):
+            raise UsageError(f"{run.label} comes from {run.source.title}, which {_LACKS[ability]}.")
+        return self.source_of(run)
+
+    def castform(self, run: Run, ability: Ability) -> "CastformSource":
+        """For rollouts and inference, whose routes are Castform's own."""
+        from watcher.sources.castform import CastformSource
+
+        if not isinstance(source := self.source_that_can(run, ability), CastformSource):
+            raise WatcherError(f"{run.label} is not on Castform.")
+        return source
+
+    def note_action(self, db: "Transaction", name: str, run_key: int | None) -> None:
+        db.actions.add(Action(time.time(), name, self.origin, run_key))

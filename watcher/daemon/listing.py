@@ -1,0 +1,130 @@
+"""A source's list of runs: whether it comes, and which runs it has news of."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from watcher.analysis import outages
+from watcher.analysis.lifecycle.pace import stall_limit
+from watcher.daemon.context import Context
+from watcher.errors import UsageError
+from watcher.model import Kind, Login, Pace, Phase, PollState, Run, RunInfo, SourceHealth
+from watcher.sources.errors import AuthFailed, BadReply, Forbidden, NotFound, SourceError
+from watcher.sources.http import TIMEOUT
+from watcher.sources.protocol import Source
+from watcher.store.runs import RunHead
+
+log = logging.getLogger(__name__)
+
+_LONGEST_BACKOFF = 4  # intervals
+
+
+class Listing:
+    def __init__(self, context: Context, source: Source) -> None:
+        self._context, self._source = context, source
+        self.runs: dict[str, RunInfo] = {}  # by id, as of the last good list
+        self.error: SourceError | None = None  # why the last attempt failed
+        self._failures = 0
+        self._not_before = 0.0
+        self._login: Login | None = None
+        self._discovering_since = self._alive_since = 0.0
+
+    @property
+    def is_broken(self) -> bool:
+        """The source answers, so single runs may still be readable."""
+        return isinstance(self.error, BadReply | NotFound)
+
+    @property
+    def source_is_down(self) -> bool:
+        """Then asking about single runs would only add load."""
+        if self.error is None or self.is_broken:
+            return False
+        return self._failures > 1 or self.error.retry_after is not None or not self.runs
+
+    def refresh(self, lag: float, polled_runs: int) -> bool:
+        """Lists the runs, and saves the source's health. Says whether a list came.
+
+        `lag` is how long the oldest due poll of the source's `polled_runs` runs has waited.
+        """
+        if self.error is None or self._context.clock.steady() >= self._not_before:
+            self._ask()
+        # Time spent backing off is time spent blind, so it counts towards the alert too.
+        self._save_health(lag, polled_runs)
+        return self.error is None
+
+    def has_news_of(self, head: RunHead) -> bool:
+        info = self.runs.get(head.id)
+        if not head.watched or (head.purged and info is None):
+            return False
+        if info is None:
+            return head.listed
+        if (info.status or head.status) != head.status:
+            return True
+        details = info.name or head.name, info.total_steps or head.total_steps
+        is_waiting = info.phase is Phase.PENDING  # of which time alone makes news
+        has_changed = details != (head.name, head.total_steps) or not head.listed
+        return (has_changed or is_waiting) and not head.purged
+
+    def discovered(self, heads: Sequence[RunHead]) -> Iterator[Run]:
+        """The runs that are new to us. Ended ones count only if launched on our watch."""
+        if not self._context.settings.poll.discover:
+            return
+        known = {head.id for head in heads}
+        for info in self.runs.values():
+            is_history = info.phase.has_ended and (info.created_at or 0) < self._discovering_since
+            if info.id not in known and not is_history:
+                is_old = info.updated_at is not None and info.updated_at < self._alive_since
+                state = PollState(dormant=is_old and not info.phase.has_ended)
+                yield Run(self._source.info, replace(info, revision=None), state=state)
+
+    def _ask(self) -> None:
+        context, title = self._context, self._source.info.title
+        try:
+            self._login = None
+            self._login = self._source.login()
+            listed = self._source.within(TIMEOUT).list_runs()
+        except (SourceError, UsageError) as failure:
+            error = failure if isinstance(failure, SourceError) else AuthFailed(str(failure))
+            if str(error) != str(self.error):
+                log.warning("Cannot list the runs of %s: %s", title, error)
+            self.error, self._failures = error, self._failures + 1
+            intervals = min(self._failures, _LONGEST_BACKOFF) - 1  # the next turn comes on top
+            backoff = intervals * context.settings.poll.status_every
+            self._not_before = context.clock.steady() + max(backoff, error.retry_after or 0)
+            return
+        if self.error:
+            log.info("The runs of %s can be listed again", title)
+        self.runs, self.error, self._failures = {info.id: info for info in listed}, None, 0
+
+    def _save_health(self, lag: float, polled_runs: int) -> None:
+        context, source, settings = self._context, self._source.info, self._context.settings
+        now = context.clock.now()
+        with context.announcing() as (db, announcer):
+            earlier = db.sources.health(source.id)
+            health = replace(earlier, login=self._login)
+            if self.error:
+                cause = str(self.error).rstrip(".")
+                rejected = isinstance(self.error, AuthFailed | Forbidden)
+                health, found = outages.after_failure(
+                    source, health, now, cause, rejected, settings
+                )
+            else:
+                health, behind = outages.with_backlog(
+                    source, health, lag, polled_runs, now, settings
+                )
+                health, found = outages.after_success(source, health, now, settings)
+                found += behind
+            opened = db.conditions.of_watcher()
+            warned = opened.get(outages.condition_name(Kind.LOGIN_EXPIRING, source))
+            found += outages.login_expiry(
+                source, health, warned.condition if warned else None, now, settings.rules
+            )
+            db.sources.save(source, health)
+            announcer.about_watcher(found)
+        self._note_horizons(earlier, health.discovering_since or now)
+
+    def _note_horizons(self, earlier: SourceHealth, discovering_since: float) -> None:
+        """A log that is copied in can be new to us, and yet long dead."""
+        patience = stall_limit(Pace(), self._context.settings.rules)
+        self._discovering_since = discovering_since
+        self._alive_since = max(discovering_since, (earlier.good_at or 0) - patience)

@@ -1,0 +1,105 @@
+"""The first stage of a poll: asking the source. No failure of the source's escapes."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import TypeVar
+
+from watcher.analysis.lifecycle import Evidence, Progress, auto_stop, wants_recheck
+from watcher.analysis.lifecycle.ending_notices import wants_cause
+from watcher.config import Rules
+from watcher.model import Phase, Run, RunInfo
+from watcher.sources.errors import Forbidden, NotFound, SourceError
+from watcher.sources.protocol import Source
+
+Result = TypeVar("Result")
+
+# In seconds. Stored scalars can stand in for a failed run's last ones, but nothing for its logs.
+_LAST_READ, _EVENTS, _FAILURE = 1.0, 1.0, 3.5
+_RESULTS, _EXTRAS = 8.0, 2.0
+_BLIP, _LONGEST_BLIP = 0.5, 3.0
+
+
+def observe(
+    source: Source, run: Run, said: RunInfo | None, rules: Rules, news_at: float | None = None
+) -> tuple[RunInfo | None, Progress, Evidence]:
+    """What the source says of the run, what is new in it, and the evidence for an alert.
+
+    `said` is the list's word on the run; without it the run is asked for by its id. `news_at` is
+    when the list showed that it has ended, by time.monotonic.
+    """
+    started = time.monotonic()
+    # An auto-stop must not rest on a status from the last list either.
+    if said is None or (auto_stop.is_pending(run) and news_at is None):
+        try:
+            said = source.describe(run.id)
+        except SourceError as error:
+            return None, _failed(error, isinstance(error, NotFound | Forbidden)), Evidence()
+    run = run.with_info(said)
+    if run.phase is Phase.PENDING:
+        return said, Progress(), Evidence()
+
+    if not run.has_unannounced_end:
+        progress = _read(source, run, rules)
+    elif run.phase is Phase.COMPLETE:
+        progress = _read_results(source.within(_RESULTS), run, rules)
+    else:  # runs that fail together share this time, or the last would be told late
+        left = (news_at or started) + _LAST_READ - time.monotonic()
+        progress = _read(source.within(left), run, rules)
+    if reading := progress.reading:
+        if reading.is_partial:
+            return said, progress, Evidence()
+        run = run.with_info(reading.info)
+    return said, progress, _evidence(source, run, started if news_at else time.monotonic())
+
+
+def _read(source: Source, run: Run, rules: Rules) -> Progress:
+    try:
+        reading = source.read(run.info, run.cursor, wants_recheck(run, rules))
+    except SourceError as error:
+        return _failed(error, isinstance(error, NotFound) and not run.state.listed)
+    return Progress(
+        reading, reading.problem and _clause(reading.problem), False, reading.retry_after
+    )
+
+
+def _read_results(source: Source, run: Run, rules: Rules) -> Progress:
+    """A completion's alert waits on this, so one blip should not cost it a poll."""
+    progress = _read(source, run, rules)
+    pause = progress.retry_after or _BLIP
+    if progress.trouble is None or pause > _LONGEST_BLIP:
+        return progress
+    time.sleep(pause)
+    return _read(source, run, rules)
+
+
+def _evidence(source: Source, run: Run, started: float) -> Evidence:
+    evidence = Evidence()
+    if run.state.needs_logs and not run.ended:
+        return Evidence(_optional(source.within(_FAILURE).logs, run))
+    if not run.has_unannounced_end:
+        return evidence
+    if wants_cause(run):
+        events = _optional(source.within(_EVENTS).events, run)
+        left = max(_EXTRAS, started + _FAILURE - time.monotonic())
+        evidence = Evidence(_optional(source.within(left).logs, run), events or ())
+    elif run.phase is Phase.COMPLETE:
+        hurried = source.within(_EXTRAS)
+        evidence = replace(evidence, external=_optional(hurried.external_evals, run) or ())
+        evidence = replace(evidence, example_rewards=_optional(hurried.example_rewards, run) or {})
+    return evidence
+
+
+def _optional(fetch: Callable[[str], Result], run: Run) -> Result | None:
+    with suppress(SourceError):
+        return fetch(run.id)
+    return None
+
+
+def _failed(error: SourceError, is_missing: bool) -> Progress:
+    return Progress(None, _clause(str(error)), is_missing, error.retry_after)
+
+
+def _clause(message: str) -> str:
+    return message.rstrip(".")

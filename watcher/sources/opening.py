@@ -1,0 +1,48 @@
+"""Making sources from settings. Each kind is imported when it is used, to keep commands quick."""
+
+import os
+from collections import ChainMap
+from pathlib import Path
+
+from pydantic import SecretStr
+
+from watcher.config import Poll, SourceKind, SourceSettings
+from watcher.model import SourceInfo
+from watcher.sources.protocol import Source
+
+
+def open_source(settings: SourceSettings, poll: Poll) -> Source:
+    if settings.path:
+        from watcher.sources.folder import FolderSource
+
+        return FolderSource(settings.path, settings.name)
+    if settings.url:
+        from watcher.sources.mlflow import MlflowSource
+
+        url = settings.url.get_secret_value()
+        return MlflowSource(url, poll, settings.experiments, settings.name)
+    from watcher.sources.castform import CastformSource
+
+    profile = {"CASTFORM_PROFILE": settings.profile} if settings.profile else {}
+    return CastformSource(poll, ChainMap(profile, os.environ), settings.name)
+
+
+def open_files() -> Source:
+    """The source of any log file or output folder that a user names by its path."""
+    from watcher.sources.folder import FolderSource
+
+    return FolderSource(None)
+
+
+def reopen_source(stored: SourceInfo, poll: Poll) -> Source:
+    """A source that the database knows of but the config does not, as after `run --folder`."""
+    kind, _, place = stored.id.partition(":")
+    if kind == SourceKind.FOLDER:
+        settings = SourceSettings(kind=SourceKind.FOLDER, path=Path(place))
+    elif kind == SourceKind.MLFLOW:
+        settings = SourceSettings(kind=SourceKind.MLFLOW, url=SecretStr(place))
+    elif stored.id.startswith(SourceKind.CASTFORM):
+        settings = SourceSettings(kind=SourceKind.CASTFORM, profile=stored.id.partition("/")[2])
+    else:
+        return open_files()
+    return open_source(settings.model_copy(update={"name": stored.name}), poll)
