@@ -51,7 +51,7 @@ def test_json_has_each_files_alerts_in_argument_order(watcher, saved, tmp_path):
     result = watcher("replay", "--json", falling, rising)
     assert [file["file"] for file in result.json] == [str(falling), str(rising)]
     alerts = [(alert["kind"], alert["step"]) for alert in result.json[0]["alerts"]]
-    assert alerts == [("eval_decline", 100)]
+    assert alerts == [("eval_decline", 90)]
     assert result.json[1]["alerts"] == []
     assert not (tmp_path / "state").exists()
 
@@ -60,7 +60,7 @@ def test_a_person_sees_the_metric_the_outcome_and_the_alerts(watcher, saved):
     out = watcher("replay", saved(recorded(reward=REWARD))).out
     assert "Judged by eval reward, higher is better." in out
     assert "use step 50" in out
-    assert "step 100: EVAL FALLING lr1e-4" in out
+    assert "step 90: EVAL FALLING lr1e-4: keep step 50 (reward 0.64), now 0.52" in out
 
 
 def test_it_reads_the_official_clients_scalars_as_powershell_saves_them(watcher, saved):

@@ -15,16 +15,18 @@ def summary_of(values, name="reward", **judging):
     ("name", "values", "verdict"),
     [
         ("reward", [0.41, 0.46, 0.5, 0.55, 0.58], "beat_baseline"),
-        ("reward", [0.3, 0.45, 0.55, 0.6, 0.5, 0.42, 0.35], "beat_baseline"),
+        ("reward", [0.3, 0.5, 0.6, 0.45, 0.35], "beat_baseline"),
         ("reward", [0.4, 0.55, 0.64, 0.5, 0.4, 0.3], "beat_baseline"),
         ("reward", [0, 0, 0.1, 0.3, 0.35], "beat_baseline"),
         ("reward", [-900, -700, -520, -480, -490], "beat_baseline"),
         ("loss", [2.1, 1.6, 1.3, 1.2], "beat_baseline"),
         ("reward", [0.5, 0.53, 0.48, 0.52, 0.47, 0.54, 0.49, 0.51], "no_change"),
         ("reward", [0.5, 0.501, 0.502, 0.503, 0.504, 0.505], "no_change"),
+        ("reward", [n / 150 for n in (118, 119, 119, 120, 120, 119, 119)], "no_change"),
         ("reward", [0] * 6, "no_change"),
         ("reward", [0.6, 0.61, 0.5, 0.42, 0.35], "worse"),
         ("loss", [1.0, 1.1, 1.3, 1.4], "worse"),
+        ("reward", [0.1, 0.5, 0.9], "beat_baseline"),
         ("reward", [0.1, 0.9, 0.5], "too_few_evals"),
         ("reward", [0.1, math.nan, 0.9, math.inf, 0.5], "too_few_evals"),
     ],
@@ -33,9 +35,23 @@ def test_verdicts(name, values, verdict):
     assert summary_of(values, name).verdict == verdict
 
 
-def test_the_luckiest_of_many_noisy_evals_seldom_passes_for_a_gain():
-    verdicts = [summary_of(noisy([0.5] * 100, 0.05, seed)).verdict for seed in range(400)]
+@pytest.mark.parametrize("count", [4, 5, 6, 8, 12, 20, 50])
+def test_at_most_one_flat_run_in_twenty_beats_the_baseline(count):
+    verdicts = [summary_of(noisy([0.5] * count, 0.06, seed)).verdict for seed in range(400)]
     assert verdicts.count("beat_baseline") <= 20
+
+
+@pytest.mark.parametrize("count", [6, 12, 50])
+def test_a_real_gain_is_nearly_always_found(count):
+    rise = line(0.35, 0.6, 0.65, points=count)
+    verdicts = [summary_of(noisy(rise, 0.03, seed)).verdict for seed in range(100)]
+    assert verdicts.count("beat_baseline") >= 90
+
+
+def test_a_curve_of_a_few_evals_states_no_noise():
+    level = noisy([0.8] * 12, 0.01)
+    assert "vary by" not in " ".join(describe_outcome(summary_of(level[:7])))
+    assert "vary by" in " ".join(describe_outcome(summary_of(level)))
 
 
 def test_the_best_is_finite_and_the_final_is_the_last_even_if_nan():

@@ -31,7 +31,7 @@ PLATEAU = [0.3, 0.45, 0.55, 0.6, 0.61, 0.6, 0.605, 0.595, 0.6]
         ("reward", [value - 0.64 for value in OVERFIT]),  # peaks at zero
         ("reward", [value - 1 for value in OVERFIT]),
         ("reward", [1e300 * value for value in OVERFIT]),
-        ("reward", OVERFIT[:11]),
+        ("reward", OVERFIT[:10]),
         ("reward", [*PLATEAU, 0, 0, 0]),
         ("reward", [*PLATEAU[:5], 0, *PLATEAU[5:], *line(0.57, 0.42, points=8)]),  # an outage first
         ("reward", noisy(line(0.4, 0.65, 0.45, points=300), 0.03)),
@@ -93,10 +93,10 @@ def test_a_decline_states_its_evidence():
     history = evals(OVERFIT) | train(line(0.5, 0.9, points=14))
     pace = Pace(usual=Timing(600, 10))
     notice = poll(history, total_steps=200, pace=pace)["eval_decline"]
-    assert notice.title == "EVAL FALLING lr1e-4: reward 0.64 → 0.44, still running"
+    assert notice.title == "EVAL FALLING lr1e-4: keep step 50 (reward 0.64), now 0.44"
     assert notice.lines[:4] == (
-        "Best eval reward 0.64 at step 50; baseline 0.41.",
         "The last 3 evals average 0.453, against 0.627 around step 50.",
+        "The baseline was 0.41.",
         "Train reward rose 0.654 → 0.885, so this looks like overfitting.",
         "Now at step 130/199: 69 steps left, about 1 h 9 min.",
     )
@@ -168,8 +168,8 @@ def test_peaks(values, steps):
 
 
 def test_a_slow_noisy_climb_is_no_stream_of_peaks():
-    climbs = (evals(noisy(line(0.3, 0.7, points=150), 0.04, seed)) for seed in range(10))
-    assert sum(len(steps_of("eval_peak", climb)) for climb in climbs) <= 15
+    climbs = (evals(noisy(line(0.3, 0.7, points=80), 0.04, seed)) for seed in range(10))
+    assert sum(len(steps_of("eval_peak", climb)) for climb in climbs) <= 2
 
 
 @pytest.mark.parametrize(

@@ -1,23 +1,25 @@
 """Whether an eval curve has fallen from its peak. docs/curves.md gives the method and figures."""
 
-from dataclasses import dataclass
-from itertools import accumulate
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from statistics import median, median_low
 
-from watcher.analysis.noise import FEWEST_EVALS, Noise, levels, mean
+from watcher.analysis.noise import FEWEST_EVALS, Noise, levels, mean, measure_noise
 from watcher.model import Sensitivity, Series
 
-MATERIAL = 0.07  # of the peak's size: the least fall that is worth an alert
+# Depths are shares of the peak's size.
+MATERIAL = 0.07  # the least fall that is worth an alert
 SLIGHT = MATERIAL / 2  # a level this close to the peak is as good as the peak
 CLIFF = 0.4
 
-_SHARE_OF_PLAN = 0.15  # how long a fall must last, to be taken on ordinary evidence
-_MOST_CAUTION = 5.0
+_SHARE_OF_PLAN = 0.14  # how long a fall must last, to be taken on ordinary evidence
+_MOST_CAUTION = 5.0  # how many times that evidence the briefest fall needs
 # Early evals swing more than their noise shows. A fall must also exceed this share of the peak's
 # size, divided by the evals so far. A loss is far steadier than a score.
-_SWING_OF_A_SCORE = 1.2
+_SWING_OF_A_SCORE = 1.1
 _SWING_OF_A_LOSS = 0.2
 
-_SHORTEST_RUN_OF_EVALS = 3  # fewer bad evals in a row may be an accident
 _PLAN_IF_UNKNOWN = 1.5  # times the evals so far
 _STRICTNESS = {Sensitivity.LOW: 1.4, Sensitivity.NORMAL: 1.0, Sensitivity.HIGH: 0.7}
 
@@ -53,55 +55,59 @@ class Scores:
 
     def fall(self, planned: float) -> Fall | None:
         """The fall that the curve is in, for a run that will have `planned` evals in all."""
-        seen, patience = len(self.values), _patience(planned)
-        if seen < FEWEST_EVALS:
+        if (seen := len(self.values)) < FEWEST_EVALS:
             return None
-        long = {round(patience * 1.5**power) for power in range(4)}
-        short = {width for width in (3, 6, _third(seen)) if 3 <= width < patience}
-        falls = (self._fall_over(width, patience) for width in sorted(long | short))
-        return next(filter(None, falls), None)
+        # Frequent evals wander together, so it takes more of them.
+        patience = round(_SHARE_OF_PLAN * planned)
+        third = max(3, math.ceil(seen / 3))  # long enough, however long the plan is
+        widths = set(_widths(2 if patience <= 2 else 3, seen // 2))
+        for width in sorted(widths | {third} if third < patience else widths):
+            fall = self._fall_over(width, caution=min(_MOST_CAUTION, max(1, patience / width)))
+            if fall and (width >= min(patience, third) or fall.is_cliff):
+                return fall
+        return None
 
-    def has_dipped_since(self, index: int, planned: float) -> bool:
-        """Whether it has been down as far as a fall since this eval, however briefly."""
-        for width in {2, _SHORTEST_RUN_OF_EVALS, _patience(planned)}:
-            means = levels(self.values, width)
-            for peak, level in list(zip(accumulate(means, max), means, strict=True))[index:]:
-                size = self.size(peak, level)
-                if peak - level > max(MATERIAL * size, self._bar(width, size)):
-                    return True
-        return False
+    def has_fallen_since(self, index: int, planned: float) -> bool:
+        """Whether it was in a fall at its lowest since this eval, though it may have recovered."""
+        later, ends = self.values[index:], {len(self.values)}
+        for width in _widths(2, len(later)):
+            means = levels(later, width)
+            ends.add(index + means.index(min(means)) + width)
+        starts = (self.values[:end] for end in ends)
+        return any(replace(self, values=s, noise=measure_noise(s)).fall(planned) for s in starts)
 
-    def is_back_at_peak(self) -> bool:
-        means = levels(self.values, min(_SHORTEST_RUN_OF_EVALS, len(self.values)))
+    def is_near_peak(self, share: float, width: int) -> bool:
+        """Whether the latest `width` evals, and the very last, are about as good as any were.
+
+        Their mean may be `share` of the size below the best mean of as many, or on a noisy curve
+        up to twice that.
+        """
+        means = levels(self.values, min(width, len(self.values)))
         peak = max(means)
-        return peak - means[-1] <= SLIGHT * self.size(peak, min(means))
+        least = share * self.size(peak, min(means))
+        allowed = min(max(least, self.noise.margin(width, width)), 2 * least)
+        return peak - means[-1] <= allowed and peak - self.values[-1] <= 2 * allowed
 
-    def _fall_over(self, width: int, patience: int) -> Fall | None:
-        seen, latest = len(self.values), self.values[-width:]
-        if 2 * width > seen:
+    def _fall_over(self, width: int, caution: float) -> Fall | None:
+        if 2 * width > len(self.values):
             return None
-        earlier = levels(self.values[:-width], width)
+        earlier, latest = levels(self.values[:-width], width), self.values[-width:]
         peak, level = max(earlier), mean(latest)
-        size = self.size(peak, min(*earlier, level))
-        depths = sorted(peak - value for value in latest)
-        # Four in five of the evals are at least this far down.
-        depth = depths[width // 5]
-        if not depth > MATERIAL * _STRICTNESS[self.sensitivity] * size:
-            return None
-        is_cliff = depth > CLIFF * size
-        if width < patience and not is_cliff and width < _third(seen):
-            return None
-        is_climbing_back = peak - latest[-1] < (peak - min(latest[-3:])) / 2
-        # One eval that is far out of line, such as a lone zero, must not carry the others.
-        drop = mean([*depths[:-1], min(depths[-1], 2 * depths[-2])])
-        caution = min(_MOST_CAUTION, max(1.0, patience / width))
-        if is_climbing_back or not drop > self._bar(width, size, caution):
-            return None
-        return Fall(peak, earlier.index(peak) + width // 2, level, width, is_cliff)
+        size, strictness = self.size(peak, min(*earlier, level)), _STRICTNESS[self.sensitivity]
+        depths = [peak - value for value in latest]
 
-    def _bar(self, width: int, size: float, caution: float = 1.0) -> float:
-        margin = caution * self.noise.margin(width, width)
-        return _STRICTNESS[self.sensitivity] * (margin + self.swing * size)
+        depth = sorted(depths)[width // 5]  # four in five of the evals are at least this far down
+        is_climbing_back = depths[-1] < max(depths[-3:]) / 2
+        if is_climbing_back or not depth > strictness * MATERIAL * size:
+            return None
+
+        # One eval far out of line, such as a lone zero, must not carry the others. The median
+        # sees to that, except when there are only two.
+        drop = min(peak - level, median(depths), 2 * median_low(depths))
+        bar = strictness * (caution * self.noise.margin(width, width) + self.swing * size)
+        if not drop > bar:
+            return None
+        return Fall(peak, earlier.index(peak) + width // 2, level, width, depth > CLIFF * size)
 
 
 def planned_evals(curve: Series, last_step: int | None) -> float:
@@ -112,10 +118,8 @@ def planned_evals(curve: Series, last_step: int | None) -> float:
     return len(curve) + max(0, last_step - curve.steps[-1]) / cadence
 
 
-def _patience(planned: float) -> int:
-    """The evals that a fall must last. Frequent evals wander together, so it takes more of them."""
-    return max(2, round(_SHARE_OF_PLAN * planned))
-
-
-def _third(count: int) -> int:
-    return -(-count // 3)
+def _widths(width: int, most: int) -> Iterator[int]:
+    """Such as 3, 4, 6, 9, 13: each half as long again as the one before."""
+    while width <= most:
+        yield width
+        width += width // 2

@@ -4,13 +4,14 @@ import math
 from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import pairwise, takewhile
+from itertools import takewhile
 
 from watcher.analysis.curves.summary import Divergence, Summary, TaskGain, Verdict
-from watcher.analysis.divergence import diverged_at
-from watcher.analysis.falls import SLIGHT, Scores
+from watcher.analysis.curves.verdicts import is_past_best, judge
+from watcher.analysis.divergence import diverged_at, supervised_loss
+from watcher.analysis.falls import Scores
 from watcher.analysis.metrics import Metric, choose_metric, task_scores
-from watcher.analysis.noise import FEWEST_EVALS, is_clearly_above, levels, mean, measure_noise
+from watcher.analysis.noise import FEWEST_EVALS, is_clearly_above, mean, measure_noise
 from watcher.analysis.reward_parts import dead_component
 from watcher.model import EvalOverrides, History, Point, Sensitivity, Series
 from watcher.text import number
@@ -26,8 +27,8 @@ def summarize(history: History, overrides: EvalOverrides) -> Summary:
     summary = summarize_curve(metric, evals, overrides.baseline, overrides.sensitivity)
     if summary.best:
         summary = replace(summary, task_gain=task_gain(history, summary, summary.best.step))
-    if summary.overruling_task and summary.final and math.isfinite(summary.final.value):
-        summary = replace(summary, divergence=None)  # a classifier's loss can multiply harmlessly
+    if summary.divergence and _is_overconfident(summary, history):
+        summary = replace(summary, divergence=None)
 
     found = [summary.divergence] if summary.divergence else []
     score = Series(summary.curve.steps, summary.scores.values if summary.scores else [])
@@ -62,6 +63,9 @@ def summarize_curve(
     baseline = given or Point(curve.steps[0], curve.values[0])
     top = values.index(max(values))  # of equals, the earliest
     trained = values[1:] if curve.steps[0] == baseline.step else values
+    verdict = judge(scores, metric.sign * baseline.value, trained)
+    # Whatever the noise, a last checkpoint that has lost the whole gain is no improvement.
+    has_lost_gain = verdict is Verdict.BEAT_BASELINE and values[-1] <= metric.sign * baseline.value
     divergence = _non_finite(metric, evals)
     if breakdown:
         divergence = Divergence(curve.steps[len(sound)], f"{metric.label} {breakdown}")
@@ -72,8 +76,8 @@ def summarize_curve(
         Point(curve.steps[top], curve.values[top]),
         final,
         scores,
-        _verdict(scores, metric.sign * baseline.value, trained),
-        _is_past_best(scores, metric.sign * baseline.value),
+        verdict,
+        has_lost_gain or is_past_best(scores),
         divergence,
     )
 
@@ -85,6 +89,14 @@ def task_gain(history: History, summary: Summary, since: int) -> TaskGain | None
     return max(gains, key=lambda gain: gain.is_clear, default=None)
 
 
+def _is_overconfident(summary: Summary, history: History) -> bool:
+    """An eval loss can multiply while training goes well, as an overfit classifier's does."""
+    metric, final, loss = summary.metric, summary.final, supervised_loss(history)
+    if not (metric and metric.is_loss and final and math.isfinite(final.value)):
+        return False
+    return bool(summary.overruling_task or (loss and loss.values[-1] < loss.values[0] / 2))
+
+
 def _gain_since(history: History, metric: Metric, step: int) -> TaskGain | None:
     summary = summarize_curve(metric, metric.series(history), None)
     scores, at = summary.scores, bisect_left(summary.curve.steps, step)
@@ -93,61 +105,18 @@ def _gain_since(history: History, metric: Metric, step: int) -> TaskGain | None:
     # A score that is past its own best is taken at that best, which is then the one to keep.
     top = scores.values.index(max(scores.values))
     end = top + 1 if summary.is_past_best else len(scores.values)
-    then, latest = scores.values[at], scores.values[at + 1 : end][-2:]
-    if not latest or latest[-1] <= then:
+    then, latest = scores.values[at], scores.values[at + 1 : end][-3:]
+    if not latest:
+        return None
+    # Half the usual margin will do, because this is a reason not to stop a run.
+    margin = scores.noise.margin(1, len(latest))
+    if mean(latest) - then <= margin / 2:
         return None
     is_clear = summary.verdict is Verdict.BEAT_BASELINE and is_clearly_above(
-        mean(latest), then, scores.noise.margin(1, len(latest))
+        mean(latest), then, margin
     )
     values = summary.curve.values
     return TaskGain(summary, metric.short_name, values[at], values[end - 1], is_clear)
-
-
-def _verdict(scores: Scores, baseline: float, trained: list[float]) -> Verdict:
-    if len(trained) >= 2 and (steady := _steady_change(scores, [baseline, *trained])):
-        return steady
-    if len(scores.values) < FEWEST_EVALS:
-        return Verdict.TOO_FEW_EVALS
-    # Single evals show a sharp peak, and their means a small gain that lasts.
-    count = len(trained)
-    for width in _widths(count):
-        margin = scores.noise.margin(1, width, among=count // width)
-        if is_clearly_above(max(levels(trained, width)), baseline, margin):
-            return Verdict.BEAT_BASELINE
-    for width in _widths(count):
-        if is_clearly_above(baseline, mean(trained[-width:]), scores.noise.margin(1, width)):
-            return Verdict.WORSE
-    return Verdict.NO_CHANGE
-
-
-def _steady_change(scores: Scores, values: list[float]) -> Verdict | None:
-    """A large change, the same way at every eval, counts even if noise cannot be measured."""
-    first, last = values[0], values[-1]
-    margin = scores.swing * max(abs(first), abs(last))
-    if all(a < b for a, b in pairwise(values)) and is_clearly_above(last, first, margin):
-        return Verdict.BEAT_BASELINE
-    if all(a > b for a, b in pairwise(values)) and is_clearly_above(first, last, margin):
-        return Verdict.WORSE
-    return None
-
-
-def _is_past_best(scores: Scores, baseline: float) -> bool:
-    values = scores.values
-    for width in _widths(len(values)):
-        means = levels(values, width)
-        peak, latest = max(means), means[-1]
-        if peak - latest <= SLIGHT * scores.size(peak, min(means)):
-            continue
-        margin = scores.noise.margin(width, width, among=len(values) // width)
-        if is_clearly_above(peak, latest, margin):
-            return True
-    # Whatever the noise, a last checkpoint that has lost the whole gain is no improvement.
-    has_lost_gain = values[-1] <= baseline < max(values)
-    return has_lost_gain or scores.fall(planned=len(values)) is not None
-
-
-def _widths(count: int) -> set[int]:
-    return {1, max(1, count // 4), max(1, count // 2)}
 
 
 def _before_breakdown(values: list[float]) -> tuple[list[float], str | None]:

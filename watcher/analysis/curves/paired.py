@@ -7,7 +7,7 @@ from statistics import stdev
 from watcher.analysis.curves.summary import PairedGain, Summary, Verdict
 from watcher.analysis.falls import SLIGHT
 from watcher.analysis.noise import Noise, mean
-from watcher.model import Direction, ExampleRewards
+from watcher.model import ExampleRewards
 
 _FEWEST_EXAMPLES = 10
 
@@ -15,10 +15,10 @@ _FEWEST_EXAMPLES = 10
 def steps_to_pair(summary: Summary) -> list[int]:
     """The steps whose rewards `with_examples` reads: the baseline, the best trained, the last.
 
-    Empty when examples cannot help: the metric is no score, or the baseline is not an eval.
+    Empty when examples cannot help: the metric is no reward, or the baseline is not an eval.
     """
     metric, curve = summary.metric, summary.curve
-    if not metric or metric.direction is not Direction.HIGHER or len(curve) < 2:
+    if not metric or not metric.is_reward or metric.sign < 0 or len(curve) < 2:
         return []
     baseline, *trained = curve.points()
     if summary.baseline != baseline:

@@ -24,7 +24,7 @@ class Verdict(StrEnum):
 @dataclass(frozen=True, slots=True)
 class Divergence:
     step: int
-    cause: str  # a clause, such as "eval loss has been NaN since then"
+    cause: str  # a clause, such as "eval loss became NaN"
     before: "Summary | None" = None  # the evals up to it, if the later ones mislead
 
 
@@ -85,7 +85,7 @@ class Summary:
             return self.curve.until(kept.step).points()[-1]
         if self.outcome is Outcome.IMPROVED:
             return self.final  # as good as the best, whose lead may be luck, and sure to be saved
-        return self._salvage() if self.outcome in (Outcome.PEAKED_EARLY, Outcome.WORSE) else None
+        return self._salvage() if self.is_past_best or self.verdict is Verdict.WORSE else None
 
     @property
     def keep_step(self) -> int | None:
@@ -100,7 +100,7 @@ class Summary:
 
     @property
     def is_task_improving(self) -> bool:
-        """Whether a task score has risen since eval loss was best, however little, and holds."""
+        """Whether a task score has risen since eval loss was best, and holds."""
         return self.task_gain is not None and not self.task_gain.summary.is_past_best
 
     @property

@@ -77,6 +77,13 @@ def describe_best(summary: Summary) -> str | None:
     )
 
 
+def describe_baseline(summary: Summary) -> str | None:
+    """For a body whose title has the best eval."""
+    if summary.baseline is None:
+        return None
+    return f"The {summary.baseline_name} was {number(summary.baseline.value)}."
+
+
 def describe_noise(summary: Summary) -> str | None:
     """How much evals jitter. That is not the error of a gain, and is not worded as one."""
     if not summary.noise:

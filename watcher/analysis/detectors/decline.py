@@ -10,10 +10,11 @@ from watcher.analysis.curves import (
     summarize,
     summarize_curve,
 )
+from watcher.analysis.curves.summary import TaskGain
 from watcher.analysis.curves.training import train_move
-from watcher.analysis.curves.wording import describe_task_gain
+from watcher.analysis.curves.wording import describe_baseline, describe_task_gain
 from watcher.analysis.detectors.inputs import DetectorInput, non_empty_lines
-from watcher.analysis.falls import Fall
+from watcher.analysis.falls import SLIGHT, Fall
 from watcher.analysis.metrics import Metric, task_scores
 from watcher.model import RUN, Ability, Cleared, Condition, Finding, Firing, Kind, Notice, Point
 from watcher.text import number
@@ -34,6 +35,11 @@ class _Decline:
     @property
     def peak_step(self) -> int:
         return self.summary.curve.steps[self.fall.peak_index]
+
+    @property
+    def change(self) -> str:
+        latest = self.summary.curve.values[-1]
+        return f"{self.metric.short_name} {number(self.best.value)} → {number(latest)}"
 
     @property
     def outage(self) -> str | None:
@@ -60,9 +66,10 @@ def eval_decline(inputs: DetectorInput) -> Iterator[Finding]:
     held = [inputs.open_conditions.get(name) for name in (DECLINE, LOSS_ALONE)]
     announced = {condition.name: condition.step or 0 for condition in held if condition}
     if decline := _find(inputs):
-        name = LOSS_ALONE if decline.summary.is_task_improving else DECLINE
+        task = decline.summary.task_gain if decline.summary.is_task_improving else None
+        name = LOSS_ALONE if task else DECLINE
         if name not in announced and DECLINE not in announced:
-            notice = _loss_alone(decline) if name == LOSS_ALONE else _falling(decline)
+            notice = _loss_alone(decline, task) if task else _falling(decline)
             yield from map(Cleared, announced)
             yield Firing(notice, Condition(name, curve.steps[-1], metric.sign * decline.fall.peak))
         return
@@ -93,9 +100,9 @@ def describe_outage(inputs: DetectorInput) -> str | None:
 def has_recovered(inputs: DetectorInput) -> bool:
     """Whether eval is back at its peak. A decline that is merely hard to see has not recovered."""
     summary = inputs.summary
-    if summary.scores is None or not summary.scores.is_back_at_peak():
+    if summary.scores is None or not summary.scores.is_near_peak(SLIGHT, width=3):
         return False
-    return _find(inputs) is None
+    return not summary.is_past_best and _find(inputs) is None
 
 
 def _find(inputs: DetectorInput) -> _Decline | None:
@@ -111,33 +118,30 @@ def _find(inputs: DetectorInput) -> _Decline | None:
 def _falling(decline: _Decline) -> Notice:
     inputs, summary, metric = decline.inputs, decline.summary, decline.metric
     if outage := decline.outage:
-        causes = [outage]
+        headline, causes = f"{decline.change}, perhaps an outage", non_empty_lines(outage)
         advice = "Check the judge and the environment first. Auto-stop does not act on this."
         command = "logs" if inputs.run.can(Ability.LOGS) else "report"
     else:
         errors = None if metric.is_loss else inputs.describe_errors_after(decline.peak_step)
-        causes = [*non_empty_lines(_describe_task(decline), _describe_train(decline), errors)]
-        advice, command = _advice(decline)
+        causes = non_empty_lines(_describe_task(decline), _describe_train(decline), errors)
+        headline, advice, command = _advice(decline)
+    evidence = (decline.describe(), describe_baseline(summary), *causes)
     return Notice(
         Kind.EVAL_DECLINE,
-        _title(decline, "" if inputs.run.steps_left == 0 else ", still running"),
-        non_empty_lines(
-            describe_best(summary), decline.describe(), *causes, inputs.describe_progress(), advice
-        ),
+        _title(decline, headline),
+        non_empty_lines(*evidence, inputs.describe_progress(), advice),
         f"watcher {command} {RUN}",
     )
 
 
-def _loss_alone(decline: _Decline) -> Notice:
-    inputs, task = decline.inputs, decline.summary.task_gain
-    assert task is not None
+def _loss_alone(decline: _Decline, task: TaskGain) -> Notice:
     return Notice(
         Kind.EVAL_DECLINE,
-        _title(decline, f", but {task.name} is improving"),
+        _title(decline, f"{decline.change}, but {task.name} is improving"),
         non_empty_lines(
             decline.describe(),
             describe_task_gain(task),
-            inputs.describe_progress(),
+            decline.inputs.describe_progress(),
             f"A model can grow overconfident and still answer better. If {task.name} is what "
             "counts, let it train on.",
         ),
@@ -145,25 +149,23 @@ def _loss_alone(decline: _Decline) -> Notice:
     )
 
 
-def _title(decline: _Decline, ending: str) -> str:
-    metric, latest = decline.metric, decline.summary.curve.values[-1]
-    what = "EVAL FALLING" if metric.sign > 0 else "EVAL WORSENING"
-    change = f"{metric.short_name} {number(decline.best.value)} → {number(latest)}"
-    return f"{what} {decline.inputs.run.label}: {change}{ending}"
+def _title(decline: _Decline, headline: str) -> str:
+    what = "EVAL FALLING" if decline.metric.sign > 0 else "EVAL WORSENING"
+    return f"{what} {decline.inputs.run.label}: {headline}"
 
 
-def _advice(decline: _Decline) -> tuple[str, str]:
-    """What to do, and the command that helps with it."""
+def _advice(decline: _Decline) -> tuple[str, str, str]:
+    """The headline, what to do, and the command that helps with it."""
     run, summary = decline.inputs.run, decline.summary
-    step = decline.best.step
-    if summary.divergence or summary.overruling_task:
-        step = summary.keep_step or 0
     stop = "" if run.steps_left == 0 else ", and consider stopping the run"
-    if step == 0:
-        return f"No checkpoint beats the untrained model. Check the setup{stop}.", "report"
+    if (keep := summary.keep) is None:
+        headline = f"{decline.change}, and no step clearly beats the {summary.baseline_name}"
+        return headline, f"Check the setup{stop}.", "report"
+    kept = f"{decline.metric.short_name} {number(keep.value)}"
+    headline = f"keep step {keep.step} ({kept}), now {number(summary.curve.values[-1])}"
     if run.can(Ability.CHECKPOINT):
-        return f"Check that the checkpoint of step {step} is served{stop}.", "checkpoint"
-    return f"Keep the checkpoint nearest to step {step}{stop}.", "report"
+        return headline, f"Check that this checkpoint is served{stop}.", "checkpoint"
+    return headline, f"Save the nearest checkpoint{stop}.", "report"
 
 
 def _describe_task(decline: _Decline) -> str | None:
@@ -193,10 +195,6 @@ def _recovered(inputs: DetectorInput, metric: Metric) -> Notice:
     return Notice(
         Kind.RECOVERED,
         f"EVAL RECOVERED {inputs.run.label}: {metric.short_name} back at {latest}",
-        non_empty_lines(
-            f"The {metric.label} had been worse than at its peak, and has made that good.",
-            describe_best(inputs.summary),
-            inputs.describe_progress(),
-        ),
+        non_empty_lines(describe_best(inputs.summary), inputs.describe_progress()),
         f"watcher report {RUN}",
     )

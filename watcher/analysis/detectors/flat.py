@@ -48,6 +48,11 @@ def _is_flat(inputs: DetectorInput, summary: Summary, baseline: Point) -> bool:
     """Stricter than the outcome `no_change`, which a gain that is not yet proven also gets."""
     if summary.outcome is not Outcome.NO_CHANGE or summary.scores is None:
         return False
+    said_to_move = (Kind.EVAL_DECLINE, Kind.EVAL_PEAK)
+    if summary.is_past_best or any(
+        name.startswith(said_to_move) for name in inputs.open_conditions
+    ):
+        return False
     width = len(summary.curve) // 3
     means = levels(summary.curve.values, width)
     # The baseline is one noisy eval, so a slow climb shows sooner between thirds of the curve.
@@ -73,10 +78,10 @@ def _flat(inputs: DetectorInput, metric: Metric, baseline: Point) -> Notice:
         command = f"watcher report {RUN}"
     return Notice(
         Kind.EVAL_FLAT,
-        f"EVAL FLAT {inputs.run.label}: {metric.short_name} still at {level}",
+        f"EVAL FLAT {inputs.run.label}: no better than the {summary.baseline_name}",
         non_empty_lines(
-            f"After {plural(len(values), 'eval')} it shows no clear change from the "
-            f"{summary.baseline_name} of {number(baseline.value)}.",
+            f"After {plural(len(values), 'eval')} the {metric.label} averages {level}, "
+            f"which is within noise of the {number(baseline.value)} that it began at.",
             describe_noise(summary),
             inputs.describe_progress(),
             advice,

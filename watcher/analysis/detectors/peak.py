@@ -3,10 +3,11 @@
 from bisect import bisect_left
 from collections.abc import Iterator
 
-from watcher.analysis.curves import Summary, Verdict, describe_best, summarize
+from watcher.analysis.curves import Summary, Verdict, summarize
+from watcher.analysis.curves.wording import describe_baseline
 from watcher.analysis.detectors.decline import DECLINE, LOSS_ALONE
 from watcher.analysis.detectors.inputs import DetectorInput, non_empty_lines
-from watcher.analysis.falls import planned_evals
+from watcher.analysis.falls import MATERIAL, planned_evals
 from watcher.analysis.metrics import Metric
 from watcher.analysis.noise import is_clearly_above
 from watcher.model import (
@@ -71,7 +72,8 @@ def _stands(inputs: DetectorInput, index: int) -> bool:
     if (
         summary.verdict is not Verdict.BEAT_BASELINE
         or inputs.open_conditions.keys() & {DECLINE, LOSS_ALONE}
-        or summary.scores.has_dipped_since(index, planned)
+        or not summary.scores.is_near_peak(MATERIAL, width=max(2, stood // 2))
+        or summary.scores.has_fallen_since(index, planned)
     ):
         return False
     whole = summarize(inputs.history, inputs.overrides)
@@ -87,9 +89,9 @@ def _notice(inputs: DetectorInput, metric: Metric, best: Point, stood: int) -> N
         Kind.EVAL_PEAK,
         title,
         non_empty_lines(
-            describe_best(inputs.summary),
             f"Unbeaten for {plural(stood, 'eval')}, so it has probably stopped improving; "
             f"the latest is {latest}.",
+            describe_baseline(inputs.summary),
             inputs.describe_progress(),
         ),
         f"watcher {'checkpoint' if run.can(Ability.CHECKPOINT) else 'report'} {RUN}",

@@ -1,0 +1,100 @@
+"""A curve's two comparisons: its best against the baseline, and its last against its best."""
+
+from itertools import pairwise
+
+from watcher.analysis.curves.summary import Verdict
+from watcher.analysis.falls import CLIFF, MATERIAL, SLIGHT, Scores
+from watcher.analysis.noise import FEWEST_EVALS, is_clearly_above, levels, mean
+
+_STRETCHES = 15
+_SHORT = 5  # evals, whose noise is often measured far too low
+_SURE_GAIN = 0.27  # on a scale of 0 to 1; nearly three errors of a gain on 50 pass/fail examples
+
+
+def judge(scores: Scores, baseline: float, trained: list[float]) -> Verdict:
+    """Whether any of the `trained` scores beats the baseline."""
+    if len(trained) >= 2 and (steady := _steady_change(scores, [baseline, *trained])):
+        return steady
+    if len(scores.values) < FEWEST_EVALS:
+        return Verdict.TOO_FEW_EVALS
+    if any(test(scores, baseline, trained) for test in (_stands_out, _has_climbed, _is_arch)):
+        return Verdict.BEAT_BASELINE
+    for width in _widths(len(trained)):
+        if is_clearly_above(baseline, mean(trained[-width:]), scores.noise.margin(1, width)):
+            return Verdict.WORSE
+    return Verdict.NO_CHANGE
+
+
+def is_past_best(scores: Scores) -> bool:
+    """Whether the curve ends clearly below its best."""
+    values = scores.values
+    if max(values) - values[-1] <= SLIGHT * scores.size(max(values), min(values)):
+        return False
+    # After a dip that has passed, the means of many evals are still down.
+    widths = {1} if scores.is_near_peak(SLIGHT, width=3) else _widths(len(values))
+    # On a long curve the best single eval is mostly luck, and the level around it stands in.
+    finest = max(1, len(values) // _STRETCHES)
+    for width in widths:
+        peak_width = max(width, finest)
+        means = levels(values, peak_width)
+        peak, latest = max(means), mean(values[-width:])
+        margin = scores.noise.margin(peak_width, width, among=len(values) // peak_width)
+        if is_clearly_above(peak, latest, max(margin, SLIGHT * scores.size(peak, min(means)))):
+            return True
+    return scores.fall(planned=len(values)) is not None
+
+
+def _steady_change(scores: Scores, values: list[float]) -> Verdict | None:
+    """A large change, the same way at every eval, counts even if noise cannot be measured."""
+    first, last = values[0], values[-1]
+    margin = scores.swing * max(abs(first), abs(last))
+    if all(a < b for a, b in pairwise(values)) and is_clearly_above(last, first, margin):
+        return Verdict.BEAT_BASELINE
+    if all(a > b for a, b in pairwise(values)) and is_clearly_above(first, last, margin):
+        return Verdict.WORSE
+    return None
+
+
+def _stands_out(scores: Scores, baseline: float, trained: list[float]) -> bool:
+    """Single evals show a sharp peak, and their means a small gain that lasts."""
+    count = len(trained)
+    least = _least_gain(scores, baseline)
+    # Each width is one more chance for luck, so all of them count among the candidates.
+    for width in _widths(count):
+        margin = scores.noise.margin(1, width, among=3 * (count // width))
+        if is_clearly_above(max(levels(trained, width)), baseline, max(least, margin)):
+            return True
+    return False
+
+
+def _has_climbed(scores: Scores, baseline: float, trained: list[float]) -> bool:
+    """The baseline is one noisy eval, so a slow climb shows sooner against the opening evals."""
+    if (width := len(scores.values) // 4) < 2:
+        return False
+    opening = max(baseline, mean([baseline, *trained[: width - 1]]))
+    margin = scores.noise.margin(width, width, among=2)
+    return is_clearly_above(
+        mean(trained[-width:]), opening, max(margin, _least_gain(scores, baseline))
+    )
+
+
+def _is_arch(scores: Scores, baseline: float, trained: list[float]) -> bool:
+    """One large rise and then one fall, which on a short curve would be measured as noise."""
+    values, best = [baseline, *trained], max(trained)
+    top = values.index(best)
+    rise, fall = values[: top + 1], values[top:]
+    if top < 2 or rise != sorted(rise) or fall != sorted(fall, reverse=True):
+        return False
+    has_known_scale = scores.is_loss or 0 <= min(values) <= best <= 1
+    sure = max(_SURE_GAIN, CLIFF * max(abs(best), abs(baseline)))
+    # The longer the curve, the less likely it is to take this shape by chance.
+    return has_known_scale and best - baseline > sure * min(1, _SHORT / len(values))
+
+
+def _least_gain(scores: Scores, baseline: float) -> float:
+    """Evals on the same examples can lie close together and still be off by a few examples."""
+    return abs(baseline) * (MATERIAL if len(scores.values) < _SHORT else scores.swing / 6)
+
+
+def _widths(count: int) -> set[int]:
+    return {1, max(1, count // 4), max(1, count // 2)}
