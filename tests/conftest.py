@@ -11,6 +11,7 @@ from apprise.plugins.slack import NotifySlack
 from tests.support import DaemonProcess, Mailbox, Rig, Webhook
 from watcher import secrets
 from watcher.cli.app import main
+from watcher.config.trust import trust
 from watcher.demo.platform import Platform
 from watcher.store import Store
 
@@ -39,6 +40,12 @@ def home(tmp_path, monkeypatch):
 def no_known_secrets(monkeypatch):
     """A process masks every secret that it has met, and so would mask an earlier test's."""
     monkeypatch.setattr(secrets, "known", secrets.KnownSecrets())
+
+
+@pytest.fixture(autouse=True)
+def no_lasting_trust(tmp_path):
+    yield
+    trust(None, tmp_path)
 
 
 @pytest.fixture

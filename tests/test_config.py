@@ -1,7 +1,9 @@
 import re
+import shutil
 import tomllib
 from pathlib import Path
 
+import certifi
 import pytest
 
 from tests.support import SLACK_URL
@@ -15,6 +17,11 @@ EXAMPLE = (Path(__file__).parent.parent / "config.example.toml").read_text()
 UNCOMMENTED = re.sub(r"^# (?=\[\[|\w+ = )", "", EXAMPLE, flags=re.MULTILINE)
 
 
+@pytest.fixture
+def example_files(home):
+    shutil.copy(certifi.where(), home / "company-ca.pem")
+
+
 def test_the_example_shows_the_defaults(configure, monkeypatch):
     monkeypatch.delenv("WATCHER_POLL__MAX_REQUESTS_PER_SECOND")
     unset = {"database": None, "rules": None}
@@ -23,7 +30,7 @@ def test_the_example_shows_the_defaults(configure, monkeypatch):
     assert loaded.rules.model_copy(update={"sensitivity": None}) == Settings().rules
 
 
-def test_the_example_names_every_setting_and_its_examples_load(configure):
+def test_the_example_names_every_setting_and_its_examples_load(configure, example_files):
     assert [name for *_, name in setting_names(Settings) if name not in EXAMPLE] == []
     loaded = load_settings(configure(UNCOMMENTED), check_channel=open_channel)
     assert len(loaded.channels) == len(tomllib.loads(UNCOMMENTED)["channels"]) == 3
@@ -32,7 +39,7 @@ def test_the_example_names_every_setting_and_its_examples_load(configure):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
-def test_a_config_reads_the_same_however_it_was_saved(configure, encoding, line_end):
+def test_a_config_reads_the_same_however_it_was_saved(configure, example_files, encoding, line_end):
     text = UNCOMMENTED.replace('title_prefix = ""', 'title_prefix = "café"')
     path = configure(text)
     expected = load_settings()

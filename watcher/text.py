@@ -25,7 +25,11 @@ _BYTE_ORDER_MARKS = (
 
 def printable(text: str) -> str:
     """Text that cannot steer a terminal and holds no secret. Line breaks stay."""
-    return mask(_UNPRINTABLE.sub("", _TERMINAL_ESCAPES.sub("", text)))
+    return mask(without_controls(text))
+
+
+def without_controls(text: str) -> str:
+    return text if text.isprintable() else _UNPRINTABLE.sub("", _TERMINAL_ESCAPES.sub("", text))
 
 
 def one_line(text: str, limit: int = 200) -> str:

@@ -27,12 +27,6 @@ def authority(tmp_path_factory):
     return Authority(tmp_path_factory.mktemp("authority"))
 
 
-@pytest.fixture(autouse=True)
-def no_lasting_trust(tmp_path):
-    yield
-    trust(None, tmp_path)
-
-
 @pytest.fixture
 def tls_service(authority):
     with closing(Service(authority.server)) as service:

@@ -40,3 +40,35 @@ def test_a_file_without_a_certificate_is_refused_by_name(tmp_path, content):
         ca_file.write_bytes(content)
     with pytest.raises(UsageError, match=r"ca_file: .*ca\.pem"):
         trust(ca_file, tmp_path)
+
+
+def test_one_setting_reaches_channels_and_the_heartbeat(
+    platform, authority, tls_service, configure, watcher, home
+):
+    (home / "ca.pem").write_bytes(authority.file.read_bytes())
+    server = f"127.0.0.1:{tls_service.server_port}"
+    configure(
+        f'ca_file = "ca.pem"\nheartbeat_url = "https://{server}/ping"\n'
+        f'[[channels]]\nname = "hook"\nurl = "jsons://{server}/hook"'
+    )
+    assert watcher("test-notify").code == watcher("run", "--once").code == 0
+    assert [request.path for request in tls_service.taken] == ["/hook", "/ping"]
+
+
+def test_the_same_setting_reaches_a_source(
+    platform, authority, tls_service, configure, watcher, monkeypatch
+):
+    monkeypatch.setenv("CASTFORM_PLATFORM_URL", f"https://127.0.0.1:{tls_service.server_port}")
+    watcher("run", "--once")
+    assert tls_service.attempts == []
+    configure(f'ca_file = "{authority.file}"')
+    watcher("run", "--once")
+    assert tls_service.attempts
+
+
+def test_a_bad_file_is_named_with_the_other_mistakes(configure, watcher):
+    configure('ca_file = "none.pem"\ntimezone = "Mars"')
+    result = watcher("list")
+    assert result.code == 2
+    assert "ca_file: cannot read" in result.err
+    assert "timezone" in result.err

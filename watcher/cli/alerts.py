@@ -1,12 +1,13 @@
 """Reading alerts, and holding them back."""
 
 import time
+from collections.abc import Iterator
 from typing import Annotated
 
 import typer
 
 from watcher.cli.options import JsonOption
-from watcher.cli.output import print_json, say
+from watcher.cli.output import Line, print_json, print_lines, say
 from watcher.cli.session import open_watcher
 from watcher.core.alerts import AlertView, DeliveryView
 from watcher.model import DeliveryState, Kind, Severity
@@ -40,23 +41,23 @@ def alerts(
     if as_json:
         print_json(views)
         return
-    for view in views:
-        _print(view, clock_time(view.alert.at, now, watcher.workspace.settings.timezone))
+    zone = watcher.workspace.settings.timezone
+    print_lines(line for v in views for line in _lines(v, clock_time(v.alert.at, now, zone)))
     if not views:
         say("No alerts.")
 
 
-def _print(view: AlertView, at: str) -> None:
+def _lines(view: AlertView, at: str) -> Iterator[Line]:
     style = "bold green" if view.kind is Kind.RECOVERED else _STYLES[view.severity]
-    say(f"#{view.id}, {at}  {view.title}", style)
+    yield f"#{view.id}, {at}  {view.title}", style, 0
     for line in view.alert.notice.lines:
-        say(line, indent=2)
+        yield line, "", 2
     if view.next:
-        say(f"Next: {view.next}", indent=2)
+        yield f"Next: {view.next}", "", 2
     states = [_state(delivery, view.is_muted) for delivery in view.deliveries]
     for state in states or ["No channel takes this alert."]:
-        say(state, "dim", indent=2)
-    say()
+        yield state, "dim", 2
+    yield "", "", 0
 
 
 def _state(delivery: DeliveryView, is_muted: bool) -> str:

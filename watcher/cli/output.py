@@ -2,7 +2,9 @@
 
 import re
 import sys
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from itertools import count
 from pathlib import Path
 
@@ -12,7 +14,10 @@ from rich.padding import Padding
 from rich.text import Text
 
 from watcher.core.documents import to_json
-from watcher.text import clip_name, number, printable
+from watcher.text import clip_name, number, printable, without_controls
+
+Line = tuple[str, str, int]
+"""Its text, style and indent."""
 
 _GAP = "  "
 _NARROWEST_COLUMN = 8
@@ -30,6 +35,28 @@ def say(text: str = "", style: str = "", indent: int = 0) -> None:
         out.print(Padding(line, (0, 0, 0, indent), expand=False) if indent else line)
     else:  # a long link must stay in one piece to be clicked
         out.print(Text(" " * indent) + line, soft_wrap=True)
+
+
+def print_lines(lines: Iterable[Line]) -> None:
+    """Like `say` for each, for stored text, whose secrets were masked before it was stored."""
+    # By hand, because rich takes a second over five thousand lines.
+    out = console()
+    width = out.width if out.is_terminal else sys.maxsize
+
+    @cache
+    def template(style: str) -> str:
+        with out.capture() as captured:
+            out.print(Text("{}", style), end="")
+        return captured.get()
+
+    shown = []
+    for text, style, indent in lines:
+        rows = [without_controls(text)]
+        if len(text) + indent > width:  # between words only, so that a link can be clicked
+            room = max(1, width - indent)
+            rows = textwrap.wrap(rows[0], room, break_long_words=False, break_on_hyphens=False)
+        shown += [f"{' ' * indent}{template(style).format(row)}\n" for row in rows]
+    sys.stdout.write("".join(shown))
 
 
 def paragraph(lines: Iterable[object], title: str | None = None) -> None:

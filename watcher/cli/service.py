@@ -1,6 +1,5 @@
 """`watcher service`."""
 
-import os
 from enum import StrEnum, auto
 from typing import Annotated
 
@@ -10,6 +9,7 @@ from watcher.cli.output import say, warn
 from watcher.cli.sending import open_channels
 from watcher.cli.session import open_watcher
 from watcher.config import config_path, default_config_path
+from watcher.config.trust import users_environment
 from watcher.core.workspace import Workspace
 from watcher.errors import WatcherError
 from watcher.setup import managers
@@ -51,7 +51,9 @@ def _install(workspace: Workspace, manager: managers.Manager, command: list[str]
     channels = [channel.settings for channel in open_channels(workspace)]
     if all(channel.is_terminal for channel in channels):
         warn("No channel is set up, so alerts will only reach the log. See `watcher init`.")
-    carried = managers.carry_environment(os.environ, [c.url_env for c in channels if c.url_env])
+    carried = managers.carry_environment(
+        users_environment(), [c.url_env for c in channels if c.url_env]
+    )
     write_privately(manager.path, manager.definition(command))
     say(f"Wrote {manager.path}")
     if carried:

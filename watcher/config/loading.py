@@ -15,6 +15,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource
 from watcher.config.channels import ChannelSettings
 from watcher.config.section import Section
 from watcher.config.settings import APP_NAME, Settings
+from watcher.config.trust import trust
 from watcher.config.values import nearest
 from watcher.errors import UsageError
 from watcher.text import one_line, read_text
@@ -37,6 +38,7 @@ def config_path(asked: Path | None = None) -> Path:
 
 
 def load_settings(asked: Path | None = None, check_channel: ChannelCheck | None = None) -> Settings:
+    """Also puts their `ca_file` in force for the whole process."""
     path = config_path(asked)
     required = asked or os.environ.get("WATCHER_CONFIG")
     table = _read_toml(path) if required or os.path.lexists(path) else {}
@@ -52,6 +54,7 @@ def load_settings(asked: Path | None = None, check_channel: ChannelCheck | None 
         where = f"The config ({path})" if path.exists() else "The config"
         listed = "".join(f"\n  {one_line(mistake, 300)}" for mistake in mistakes)
         raise UsageError(f"{where} needs fixing:{listed}")
+    trust(settings.ca_file, settings.database.parent)
     return settings
 
 
@@ -71,7 +74,7 @@ def _tables(table: Table, key: str) -> list[Table]:
 
 def _anchor_paths(table: Table, folder: Path) -> None:
     """Paths start at the config file, so that a service and a shell mean the same files."""
-    places = [(table, "database")]
+    places = [(table, "database"), (table, "ca_file")]
     places += [(channel, "url_file") for channel in _tables(table, "channels")]
     places += [(source, "path") for source in _tables(table, "sources")]
     for owner, key in places:

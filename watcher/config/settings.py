@@ -20,6 +20,7 @@ from watcher.config.channels import TERMINAL_URL, ChannelSettings
 from watcher.config.section import Section
 from watcher.config.sources import SourceKind, SourceSettings, check_distinct
 from watcher.config.thresholds import Threshold
+from watcher.config.trust import read_authorities
 from watcher.model import EvalOverrides
 from watcher.times import HOUR, MINUTE
 
@@ -90,6 +91,7 @@ def _default_database() -> Path:
 class Settings(Section):
     database: values.UserPath = Field(default_factory=_default_database)
     heartbeat_url: SecretStr | None = None
+    ca_file: values.UserPath | None = None
     timezone: values.Zone | None = None
     title_prefix: str = Field(default="", max_length=40)
     retention: values.DurationOrForever = None
@@ -112,6 +114,13 @@ class Settings(Section):
             return None
         secrets.remember(url)
         return SecretStr(values.parse_web_address(url))
+
+    @field_validator("ca_file")
+    @classmethod
+    def _holds_certificates(cls, path: Path | None) -> Path | None:
+        if path:
+            read_authorities(path)
+        return path
 
     @field_validator("sources")
     @classmethod

@@ -1,7 +1,6 @@
 """Alerts with their deliveries, mutes, and the digest."""
 
 import time
-from collections import defaultdict
 from dataclasses import dataclass, field
 
 from watcher.analysis.digest import runs_of_interest
@@ -66,11 +65,10 @@ class DigestView:
 
 
 def alerts(workspace: Workspace, since: int) -> list[AlertView]:
-    now, deliveries = time.time(), defaultdict(list)
+    now = time.time()
     with workspace.store.reading() as db:
         found, active = db.alerts.after(since), db.mutes.active(now)
-        for delivery in db.outbox.after(since):
-            deliveries[delivery.alert.id].append(delivery)
+        deliveries = db.outbox.of_alerts(found)
         healths = map(db.sources.health, db.facts.get(DaemonStatus).sources)
         age = now - min((health.good_at or now for health in healths), default=now)
     if age > workspace.settings.poll.stale_after:
@@ -107,6 +105,8 @@ def mutes(workspace: Workspace) -> list[MuteView]:
 
 
 def mute(workspace: Workspace, run: Run | None, kind: Kind | None, seconds: float) -> MuteView:
+    if kind and not kind.can_be_held:
+        workspace.warn(f"No mute holds {kind} alerts: a stop is told while it can be called off.")
     new = Mute(time.time() + seconds, run.key if run else None, kind)
     with workspace.store.writing() as db:
         db.mutes.set(new)

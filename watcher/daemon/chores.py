@@ -106,8 +106,7 @@ class Chores:
         for key in keys:  # one transaction each, so that polls get their turn
             with store.writing() as db:
                 run = db.runs.with_key(key)
-                undelivered = any(d.alert.run_key == key for d in db.outbox.pending())
-                if _is_old(run, ended_before) and not undelivered:
+                if _is_old(run, ended_before) and not db.outbox.has_pending_about(key):
                     log.info("Purging %s, which ended before the retention period", run.label)
                     purge(db, run)
 

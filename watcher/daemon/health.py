@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from watcher.analysis.outages import is_behind
 from watcher.config import Settings
-from watcher.model import FILES, DaemonStatus, Kind, SourceHealth, SourceInfo
+from watcher.model import FILES, Backlog, DaemonStatus, Kind, SourceHealth, SourceInfo
 from watcher.store import Transaction
 from watcher.text import plural
 from watcher.times import duration
@@ -95,17 +95,13 @@ def _listing(
 
 
 def check_channels(db: Transaction, status: DaemonStatus) -> Iterator[Check]:
-    pending, opened = db.outbox.pending(), db.conditions.of_watcher()
+    backlogs, opened = db.outbox.backlogs(), db.conditions.of_watcher()
     for name in status.channels:
-        waiting = [delivery for delivery in pending if delivery.channel == name]
-        errors = [delivery.last_error for delivery in waiting if delivery.last_error]
-        if errors or failing_condition(name) in opened:
-            cause = f": {errors[-1]}" if errors else ""
-            detail = f"cannot deliver{cause}; {plural(len(waiting), 'alert')} waiting"
+        backlog = backlogs.get(name, Backlog())
+        waiting = f"{plural(backlog.waiting, 'alert')} waiting"
+        if backlog.error or failing_condition(name) in opened:
+            cause = f": {backlog.error}" if backlog.error else ""
             fix = "mend its URL and try `watcher test-notify`, then restart the daemon"
-            yield Check(f"channel {name}", detail, fix)
+            yield Check(f"channel {name}", f"cannot deliver{cause}; {waiting}", fix)
         else:
-            yield Check(
-                f"channel {name}",
-                f"{plural(len(waiting), 'alert')} waiting" if waiting else "nothing waiting",
-            )
+            yield Check(f"channel {name}", waiting if backlog.waiting else "nothing waiting")

@@ -32,7 +32,7 @@ def run_once(
                     time.sleep(1)
                     daemon.once()
             with store.reading() as db:
-                failing = sorted({d.channel for d in db.outbox.pending() if d.last_error})
+                failing = [name for name, backlog in db.outbox.backlogs().items() if backlog.error]
     except StorageUnavailable as error:
         if (
             not warned.exists()

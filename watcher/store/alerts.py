@@ -51,7 +51,7 @@ class Alerts:
 
     def _where(self, match: ColumnElement[bool]) -> list[Alert]:
         query = WITH_RUN.where(match).order_by(alerts.c.id)
-        return [alert_from(row) for row in self._connection.execute(query)]
+        return [alert_from(row) for row in self._connection.execute(query).all()]
 
 
 def alert_from(row: Sequence[Any]) -> Alert:

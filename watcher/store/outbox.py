@@ -132,7 +132,7 @@ class Outbox:
         query = _DELIVERIES.where(match).order_by(alerts.c.id, deliveries.c.channel)
         found: list[Delivery] = []
         alert: Alert | None = None
-        for row in self._connection.execute(query):
+        for row in self._connection.execute(query).all():
             if alert is None or alert.id != row[0]:
                 alert = alert_from(row[: -len(_OWN)])
             channel, state, *progress = row[-len(_OWN) :]
