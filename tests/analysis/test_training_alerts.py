@@ -257,6 +257,9 @@ def test_an_earlier_trouble_does_not_hide_a_later_one_of_another_kind():
     assert [notice.kind for notice in notices(logged(train))] == ["no_signal", "reward_collapse"]
     train = {"reward": [0] * 100, "loss": [0] * 95 + [nan] * 5}
     assert [notice.kind for notice in notices(logged(train))] == ["no_signal", "non_finite"]
+    parts = {"rewards/xml": [0.2] * 40 + [0] * 160, "rewards/correct": HALF + [0] * 100}
+    died = titles(logged({"reward": curve(2, 2), **parts}))
+    assert [title.split()[3] for title in died] == ["xml", "correct"]
 
 
 def test_a_failing_judge_is_told_early_and_its_log_is_quoted():

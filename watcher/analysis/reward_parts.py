@@ -24,7 +24,12 @@ _FORM = re.compile("format|xml|tag|length|style|concis|brevity", re.I)
 def dead_component(history: History) -> tuple[str, int] | None:
     """The dead part that spoils the result, and since when. One that pays for form does not."""
     dead = dead_components(history)
-    return next(((name, dead[name].since) for name in dead if not _FORM.search(name)), None)
+    return next(((name, dead[name].since) for name in dead if not pays_for_form(name)), None)
+
+
+def pays_for_form(part: str) -> bool:
+    """Whether its name says that the part is about how an answer looks."""
+    return _FORM.search(part) is not None
 
 
 def paying_components(history: History) -> dict[str, Series]:

@@ -4,21 +4,28 @@ from collections.abc import Iterator
 
 from watcher.analysis.detectors.inputs import DetectorInput
 from watcher.analysis.detectors.troubles import Trouble, level_regained
-from watcher.analysis.reward_parts import dead_components, paying_components, total_around
+from watcher.analysis.reward_parts import (
+    dead_components,
+    paying_components,
+    pays_for_form,
+    total_around,
+)
 from watcher.analysis.shifts import Shift
 from watcher.model import Cleared, Finding, Kind
 from watcher.text import clip, number
 
-_PREFIX = f"{Kind.COMPONENT_COLLAPSE}:"
+PART_DIED = f"{Kind.COMPONENT_COLLAPSE}:part"
+FORM_DIED = f"{Kind.COMPONENT_COLLAPSE}:form"  # the lesser trouble, which must not hide the other
 
 
 def component_collapse(inputs: DetectorInput) -> Iterator[Finding]:
     dead = dead_components(inputs.history, inputs.patience)
     for part, shift in dead.items():
-        if _PREFIX + part not in inputs.open_conditions:
-            yield _died(inputs, clip(part, 80), shift).firing(inputs, _PREFIX + part)
+        name = f"{FORM_DIED if pays_for_form(part) else PART_DIED}:{part}"
+        if name not in inputs.open_conditions:
+            yield _died(inputs, clip(part, 80), shift).firing(inputs, name)
     for name in inputs.open_conditions:
-        if not name.startswith(_PREFIX) or (part := name.removeprefix(_PREFIX)) in dead:
+        if not name.startswith((PART_DIED, FORM_DIED)) or (part := name.split(":", 2)[2]) in dead:
             continue
         if series := paying_components(inputs.history).get(part):
             had = "That part of the reward had died, and is being earned again."

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
+from watcher.analysis.detectors.component_collapse import FORM_DIED, PART_DIED
 from watcher.analysis.detectors.diverging import LOSS_RUNS_AWAY, REWARD_FALLS
 from watcher.analysis.detectors.inputs import DetectorInput
 from watcher.analysis.detectors.no_signal import NO_LOSS, NO_VARIANCE, SOLVED
@@ -17,19 +18,20 @@ _BY_IMPORTANCE = (
     Kind.NON_FINITE,
     TRAIN_STOPPED,
     Kind.REWARD_COLLAPSE,
-    Kind.COMPONENT_COLLAPSE,
+    PART_DIED,
     NO_VARIANCE,
     NO_LOSS,
     LOSS_RUNS_AWAY,
     _DECLINE,
     REWARD_FALLS,
+    FORM_DIED,
     EVAL_STOPPED,
     SOLVED,
     Kind.LENGTH_DRIFT,
 )
 _REMARKS = (Kind.EVAL_FLAT, Kind.EVAL_PEAK)  # no troubles, but no news beside one either
 _ANYTHING = {*_BY_IMPORTANCE, *_REMARKS}
-_SYMPTOMS = {_DECLINE, SOLVED, Kind.LENGTH_DRIFT, *_REMARKS}
+_SYMPTOMS = {_DECLINE, FORM_DIED, SOLVED, Kind.LENGTH_DRIFT, *_REMARKS}
 # What need not be said while each trouble is open.
 _EXPLAINS: dict[str, set[str]] = {
     Kind.NON_FINITE: _ANYTHING,
@@ -38,9 +40,10 @@ _EXPLAINS: dict[str, set[str]] = {
     NO_LOSS: _ANYTHING,
     LOSS_RUNS_AWAY: _ANYTHING,
     REWARD_FALLS: _ANYTHING - {_DECLINE},  # only evals tell that the model itself got worse
-    NO_VARIANCE: {*_SYMPTOMS, Kind.COMPONENT_COLLAPSE, REWARD_FALLS},
-    Kind.COMPONENT_COLLAPSE: {*_SYMPTOMS, Kind.COMPONENT_COLLAPSE, NO_VARIANCE},
-    _DECLINE: {Kind.COMPONENT_COLLAPSE, REWARD_FALLS, Kind.LENGTH_DRIFT},
+    NO_VARIANCE: {*_SYMPTOMS, PART_DIED, REWARD_FALLS},
+    PART_DIED: {*_SYMPTOMS, PART_DIED, NO_VARIANCE},
+    FORM_DIED: {FORM_DIED, Kind.LENGTH_DRIFT},
+    _DECLINE: {PART_DIED, FORM_DIED, REWARD_FALLS, Kind.LENGTH_DRIFT},
     SOLVED: {*_REMARKS},
 }
 
