@@ -28,13 +28,15 @@ def test_the_demo_tells_the_whole_night_and_touches_nothing_of_the_users(
         "FAILED new-reward",
         "NO PROGRESS tool-use",
         "EVAL FALLING rag-lr1e-4",
+        "NO SIGNAL new-judge: every answer fails",
+        "Last error: The judge answered 401",
         "OUT OF CREDITS long-context",
         "COMPLETE rag-lr3e-5: 0.4",
         "0.819, beat the baseline",
     ):
         assert news in shown
         assert any(news in message["title"] + message["message"] for message in webhook.received)
-    assert "DIGEST: 2 failed, 1 running with trouble, 3 finished" in shown
+    assert "DIGEST: 2 failed, 1 running with trouble, 4 finished" in shown
     assert all(title.startswith("[DEMO]") for title in webhook.titles)
     assert len(next_steps) >= 5
     assert (tried.returncode, demo.returncode) == (0, 0)

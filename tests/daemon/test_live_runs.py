@@ -21,6 +21,17 @@ def minutes_to_alert(rig):
     return None
 
 
+def test_a_loss_that_stops_while_the_step_goes_on_is_told(platform, rig):
+    run = platform.launch("a")
+    for step in range(10):
+        run.record(step, train={"loss": 2 - step / 10})
+    rig.poll()
+    for step in (20, 40, 60):
+        run.record(step)
+        rig.poll()
+    assert rig.kinds == ["non_finite"]
+
+
 def test_a_stall_takes_45_minutes_until_the_pace_is_known(platform, rig):
     advance(rig, platform.launch("a"), 2)
     assert minutes_to_alert(rig) == 45 + 5  # and one poll to confirm it

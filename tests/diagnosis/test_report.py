@@ -18,6 +18,18 @@ def test_a_report_gives_baseline_best_and_final_of_eval(platform, watcher):
     assert report["external"] == report["missing"] == []
 
 
+def test_a_report_tells_the_health_of_training_in_every_form(platform, watcher, tmp_path):
+    run = trained(platform, "run", RISING)
+    run.replace("train", "reward_std", [(step, 0.25 * (step < 30)) for step in range(40)])
+    assert watcher("report", "run", "--json").json["training_health"] == {
+        "series": [{"name": "reward std", "first": 0.25, "last": 0, "highest": 0.25}],
+        "no_signal_share": 0.25,
+    }
+    watcher("report", "run", "--html", tmp_path / "report.html")
+    for text in (watcher("report", "run").out, (tmp_path / "report.html").read_text()):
+        assert "reward std" in text and "25% of the logged steps gave no learning signal" in text
+
+
 def test_rising_train_reward_does_not_rescue_a_flat_eval(platform, watcher):
     trained(platform, "run", noisy(0.4, seed=1))
     report = watcher("report", "run", "--json").json

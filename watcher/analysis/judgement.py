@@ -48,7 +48,7 @@ def detectors_hash(run: Run, settings: Settings) -> int:
     """Changes with anything that could change what the detectors or auto-stop find."""
     chosen = run.auto_stop, run.choices.auto_stop_chosen_at, run.state.status_since
     rules = _hash((overrides_for(run, settings), settings.rules.thresholds))
-    return zlib.crc32(f"{chosen}{run.error_count}{run.last_step}{run.cursor}".encode(), rules)
+    return zlib.crc32(f"{chosen}{run.error_count}{run.progress}{run.cursor}".encode(), rules)
 
 
 def _snapshot_hash(run: Run, settings: Settings) -> int:

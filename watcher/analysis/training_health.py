@@ -48,7 +48,7 @@ def training_health(history: History) -> TrainingHealth:
 
 def _no_signal_share(history: History) -> float | None:
     if loss := supervised_loss(history):
-        return loss.values.count(0) / len(loss)
+        return loss.values.count(0) / len(loss) or None  # a loss above 0 proves little
     shown_by, silent = silent_points(history)
     if not silent:
         return None

@@ -1,6 +1,7 @@
 """`watcher report`: did training help?"""
 
 import time
+from dataclasses import astuple
 from datetime import tzinfo
 from typing import Annotated
 
@@ -37,7 +38,7 @@ def report(
     """Did training beat the baseline? Judged on eval, never on train.
 
     Shows the baseline, best and final eval, train against eval, the reward's components,
-    external evals and the run's alerts.
+    training health, external evals and the run's alerts.
 
     \b
     Example:
@@ -87,6 +88,10 @@ def _print_report(result: Report, called: str, zone: tzinfo | None) -> None:
             shrink="SCALAR",
         )
     paragraph(result.training())
+    if sides := result.health.series:
+        say()
+        print_table(("TRAINING HEALTH", "FIRST", "LAST", "HIGHEST"), map(astuple, sides))
+    paragraph(filter(None, [result.health.describe()]))
     paragraph(result.against_external(), "External evals")
     for external in result.external:
         if external.id in result.matched:

@@ -6,6 +6,7 @@ from typing import Any
 
 from watcher.analysis.curves import PairedGain, Summary, steps_to_pair
 from watcher.analysis.judgement import rewards_to_pair, with_snapshot
+from watcher.analysis.training_health import TrainingHealth
 from watcher.core.loading import Loaded, load
 from watcher.core.workspace import Workspace
 from watcher.diagnosis.comparison import Comparison, Entry, add_launch_args, rank
@@ -63,6 +64,7 @@ class ReportView(JudgedView):
     overfit: bool
     components: tuple[Trajectory, ...]
     moved_after_best: str | None
+    training_health: TrainingHealth
     external: tuple[ExternalView, ...]
     alerts: tuple[AlertBrief, ...]
     findings: tuple[str, ...]
@@ -102,6 +104,7 @@ def report(
         overfit=found.overfit,
         components=tuple(found.components),
         moved_after_best=found.mover.name if found.mover else None,
+        training_health=found.health,
         external=tuple(
             ExternalView(e.id, e.name, e.average, found.matched.get(e.id)) for e in found.external
         ),

@@ -1,4 +1,4 @@
-"""Six runs, each with its own fate, played out step by step on the embedded platform."""
+"""Seven runs, each with its own fate, played out step by step on the embedded platform."""
 
 import math
 import random
@@ -31,6 +31,7 @@ class Part:
     metric: str = "reward"
     last_tick: int = TICKS
     ending: str | None = "complete"  # None: it hangs
+    judge_fails: bool = False  # so every answer scores 0
 
 
 def _towards(start: float, end: float, speed: float = 3.5) -> Curve:
@@ -49,6 +50,7 @@ CAST = (
     Part("new-reward", 3e-5, _LEARNING, _TRAINING, last_tick=12, ending="failed"),
     Part("tool-use", 3e-5, _LEARNING, _TRAINING, last_tick=14, ending=None),
     Part("long-context", 1e-5, _LEARNING, _TRAINING, last_tick=52, ending="out_of_credits"),
+    Part("new-judge", 3e-5, _LEARNING, _TRAINING, last_tick=40, judge_fails=True),
 )
 
 
@@ -75,9 +77,13 @@ class Night:
         modes = {"train": self._scalars(part, part.train(done), noise=0.025)}
         if step % _EVAL_EVERY == 0 or done == 1:
             modes["eval"] = self._scalars(part, part.eval(done), noise=0.008)
+            if part.judge_fails:
+                run.log("error", "The judge answered 401 Unauthorized; scoring 0")
         run.record(step, **modes)
 
     def _scalars(self, part: Part, truth: float, noise: float) -> dict[str, float]:
+        if part.judge_fails:
+            return {part.metric: 0.0}
         value = round(self._noise.gauss(truth, noise), 4)
         if part.metric != "reward":
             return {part.metric: value}

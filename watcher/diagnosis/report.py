@@ -15,6 +15,7 @@ from watcher.analysis.curves import (
 from watcher.analysis.external import describe_external
 from watcher.analysis.lifecycle.ending_notices import headline
 from watcher.analysis.standing import describe_trouble, is_broken
+from watcher.analysis.training_health import TrainingHealth, training_health
 from watcher.diagnosis.examples import Matched, matched_examples
 from watcher.diagnosis.missing import Missing, optional
 from watcher.diagnosis.trajectories import Trajectory, trajectory
@@ -42,6 +43,7 @@ class Report:
     summary: Summary
     train: Trajectory | None
     components: list[Trajectory]
+    health: TrainingHealth
     alerts: Sequence[Alert]
     other_evals: list[str]  # scalars that could be judged instead
     non_finite_evals: int
@@ -150,8 +152,19 @@ def build_report(
     other_evals = [name for _, name in metrics.eval_scalars(history)]
     left_out = len(metric.series(history)) - len(summary.curve) if metric else 0
     overfit = is_overfitting(summary, history, run.last_step)
+    health = training_health(history)
     return Report(
-        run, stale, summary, train, components, alerts, other_evals, left_out, overfit, trouble
+        run,
+        stale,
+        summary,
+        train,
+        components,
+        health,
+        alerts,
+        other_evals,
+        left_out,
+        overfit,
+        trouble,
     )
 
 
