@@ -234,3 +234,7 @@ def test_word_of_an_auto_stop_passes_mutes_and_quiet_hours(rig, webhook, watcher
         announcer.about_watcher(Firing(Notice(k, k)) for k in (Kind.AUTO_STOP, Kind.SLOWDOWN))
     rig.poll()
     assert webhook.titles == ["auto_stop"]
+
+
+def test_muting_auto_stop_alerts_says_that_it_holds_nothing(watcher):
+    assert "No mute holds auto_stop alerts" in watcher("mute", "--kind", "auto_stop").err
