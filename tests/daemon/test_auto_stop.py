@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support import FALL, RISE, record_evals
+from watcher import Watcher
 from watcher.demo.platform import Reply
 from watcher.times import MINUTE
 
@@ -96,3 +97,108 @@ def test_only_a_lasting_nan_stops_a_run(platform, rig, watcher, afterwards, stop
     train_on(rig, run, 40, afterwards)
     assert "non_finite" in rig.kinds
     assert platform.requests["cancel"] == stops
+
+
+def titles(rig):
+    return [alert.notice.title for alert in rig.alerts if alert.notice.kind == "auto_stop"]
+
+
+def test_an_outage_of_the_judge_stops_nothing_and_the_user_is_told_so(platform, rig, watcher):
+    run = platform.launch("a", 300)
+    record_evals(run, RISE)
+    watcher("add", run.id, "--auto-stop")
+    for _ in range(14):
+        rig.poll(every=3 * MINUTE)
+        record_evals(run, [0.0])
+        run.error_count += 40
+    assert platform.requests["cancel"] == 0
+    [title] = titles(rig)
+    assert "looks like an outage, so nothing is stopped" in title
+
+
+def test_the_grace_starts_when_a_channel_has_taken_the_announcement(
+    platform, rig, watcher, webhook
+):
+    run, webhook.status = platform.launch("a", 300), 503
+    record_evals(run, RISE + FALL)
+    rig.restart(rules={"stall_after": "1d"})
+    watcher("add", run.id, "--auto-stop")
+    rig.poll(20, every=3 * MINUTE)
+    webhook.status = 200
+    while not any("AUTO-STOP a" in title for title in webhook.titles):
+        assert platform.requests["cancel"] == 0
+        rig.poll()
+    rig.poll(14)
+    assert platform.requests["cancel"] == 0
+    rig.poll()
+    assert platform.requests["cancel"] == 1
+
+
+def test_nothing_is_stopped_if_no_channel_takes_the_announcement(
+    platform, rig, declining, watcher, webhook
+):
+    rig.restart(channels=[{"name": "hook", "url": webhook.url, "kinds": ["failed"]}])
+    watcher("add", declining.id, "--auto-stop")
+    train_on(rig, declining, 40)
+    assert (len(titles(rig)), platform.requests["cancel"]) == (1, 0)
+
+
+@pytest.mark.parametrize("was_restarted", [True, False], ids=["stopped", "suspended"])
+def test_time_without_a_running_daemon_is_no_grace(platform, rig, announced, was_restarted):
+    rig.poll()
+    if was_restarted:
+        rig.restart()
+    rig.poll(every=8 * 60 * MINUTE)
+    rig.poll(8)
+    assert platform.requests["cancel"] == 0
+    rig.poll(7)
+    assert platform.requests["cancel"] == 1
+
+
+@pytest.mark.parametrize("was_seen_before", [True, False])
+def test_a_run_that_started_over_is_not_stopped_for_its_abandoned_evals(
+    platform, rig, declining, watcher, was_seen_before
+):
+    if was_seen_before:
+        watcher("add", declining.id, "--auto-stop")
+        rig.poll(3)
+    for step in range(12):
+        declining.record(step, train={"reward": 0.3})
+        watcher("add", declining.id, "--auto-stop")
+        rig.poll(every=3 * MINUTE)
+    assert platform.requests["cancel"] == 0
+
+
+def test_a_run_whose_accuracy_still_rises_is_not_stopped(platform, rig, watcher):
+    run = platform.launch("a", 300)
+    watcher("add", run.id, "--auto-stop")
+    for n in range(24):
+        loss = 1.0 - n / 10 if n < 6 else 0.5 + (n - 5) / 20
+        run.record(
+            10 * n, eval={"loss": loss, "accuracy": 0.5 + n / 80}, train={"loss": 1 / (n + 1)}
+        )
+        rig.poll(every=3 * MINUTE)
+    assert (platform.requests["cancel"], titles(rig)) == (0, [])
+
+
+def test_a_rebound_that_stays_far_under_the_peak_does_not_call_it_off(platform, rig, announced):
+    for value in (0.47, 0.38, 0.5, 0.4, 0.52, 0.41):
+        if announced.status == "active":
+            record_evals(announced, [value])
+        rig.poll(every=3 * MINUTE)
+    rig.poll()
+    assert [title.split()[0] for title in titles(rig)] == ["AUTO-STOP", "AUTO-STOPPED"]
+
+
+def test_a_poll_under_way_does_not_undo_a_keep(platform, rig, announced, watcher):
+    rig.poll(14)
+
+    def keep_meanwhile(request):
+        if request.route == "scalars":
+            with Watcher() as core:
+                core.keep("a")
+
+    platform.intercept = keep_meanwhile
+    rig.poll(3)
+    assert platform.requests["cancel"] == 0
+    assert watcher("list", "--json").json[0]["auto_stop"] == "off"

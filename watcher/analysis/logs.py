@@ -9,7 +9,7 @@ from watcher.text import one_line
 from watcher.times import MINUTE, duration
 
 _ERROR_LEVELS = {"error", "critical", "fatal", "exception"}
-_EXCEPTION = re.compile(r"^[\w.]*(?:Error|Exception|Interrupt|Exit|Timeout)\b.*", re.MULTILINE)
+_EXCEPTION = re.compile(r"^[\w.]*(?:Error|Exception|Interrupt|\wExit|Timeout)\b.*", re.MULTILINE)
 _FRAME = re.compile(r'File "([^"\n]+)", line (\d+)(?:, in (\S+))?')
 _LIBRARY = re.compile(r"(?:site|dist)-packages|/lib/python|^<")
 _DEATH = re.compile(

@@ -66,10 +66,10 @@ def give_up(run: Run, cause: str) -> _Step:
 
 
 def _announce(run: Run, poll: PollContext) -> _Step:
-    if (reason := _reason(run, poll)) is None:
-        return run, [_WITHDRAWN, Cleared(_HELD)]
     if outage := suspected_outage(run, poll.history(), poll.rules):
         return _hold(run, outage)
+    if (reason := _reason(run, poll)) is None:
+        return run, [_WITHDRAWN, Cleared(_HELD)]
     title = f"AUTO-STOP {run.label} in {duration(poll.rules.auto_stop_grace)}"
     plan = "If that still holds then, the run is stopped. To let it train on, run the line below."
     if run.auto_stop is AutoStop.DRY_RUN:
