@@ -27,7 +27,7 @@ def database(tmp_path):
 
 @pytest.fixture
 def upgraded(database, platform, webhook):
-    """A daemon that starts five minutes after the old one stopped, on runs that stand as they did."""
+    """A daemon that starts five minutes after the old one stopped. No run has moved."""
     for name in ("declining", "stuck", "broken", "done", "removed"):
         record_evals(platform.launch(name, 300, id=f"id-{name}"), RISE)
     record_evals(platform.runs["id-declining"], FALL)
