@@ -39,6 +39,11 @@ def is_clearly_above(value: float, other: float, margin: float) -> bool:
     return value - other > max(margin, _NEGLIGIBLE * max(abs(value), abs(other)))
 
 
+def margin_between(error: float, other: float) -> float:
+    """How far noise can move the difference of two values, given how far it can move each."""
+    return math.hypot(error, other)
+
+
 def measure_noise(values: list[float]) -> Noise:
     return Noise(noise(values), max(1, len(values)))
 

@@ -83,7 +83,7 @@ def status(ctx: typer.Context, reference: RunArgument, as_json: JsonOption = Fal
         {
             "Id": run.id,
             "Source": view.source,
-            "Status": status + ("" if run.key and run.choices.watched else " (not watched)"),
+            "Status": status + ("" if run.key and run.is_watched else " (not watched)"),
             "Trouble": describe_trouble(view.trouble) or run.state.failure_cause,
             "Outcome": result_phrase(run, view.trouble),
             "Step": run.progress + left,

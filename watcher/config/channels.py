@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable
 from datetime import UTC, datetime, tzinfo
-from fnmatch import fnmatchcase
 from typing import Self
 
 from pydantic import Field, SecretStr, model_validator
@@ -60,9 +59,7 @@ class ChannelSettings(Section):
 
     def follows(self, run: str) -> bool:
         """Whether the run of this name is among the channel's `runs`."""
-        return self.runs is None or any(
-            run == pattern or fnmatchcase(run, pattern) for pattern in self.runs
-        )
+        return self.runs is None or values.matches(run, self.runs)
 
     def is_quiet(self, now: float, default_zone: tzinfo | None) -> bool:
         if self.quiet_hours is None:

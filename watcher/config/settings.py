@@ -1,7 +1,7 @@
 """Every setting and its default. config.example.toml explains each one."""
 
 from enum import StrEnum
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Annotated
 
@@ -11,17 +11,19 @@ from pydantic import (
     Field,
     FiniteFloat,
     SecretStr,
+    ValidationInfo,
     field_validator,
 )
 
 from watcher import secrets
 from watcher.config import values
 from watcher.config.channels import TERMINAL_URL, ChannelSettings
+from watcher.config.runs import Cost, RunTable, combined
 from watcher.config.section import Section
 from watcher.config.sources import SourceKind, SourceSettings, check_distinct
 from watcher.config.thresholds import Threshold
 from watcher.config.trust import read_authorities
-from watcher.model import EvalOverrides
+from watcher.model import EvalOverrides, Policy
 from watcher.times import HOUR, MINUTE
 
 APP_NAME = "castform-watcher"
@@ -84,6 +86,9 @@ class Log(Section):
     )
 
 
+_combined = lru_cache(256)(combined)
+
+
 def _default_database() -> Path:
     return user_state_path(APP_NAME) / "watcher.db"
 
@@ -98,6 +103,8 @@ class Settings(Section):
     sources: tuple[SourceSettings, ...] = Field(default=(), validate_default=True)
     poll: Poll = Poll()
     rules: Rules = Rules()
+    cost: Cost = Cost()
+    runs: tuple[RunTable, ...] = ()
     digest: Digest = Digest()
     log: Log = Log()
     channels: tuple[ChannelSettings, ...] = Field(default=(), validate_default=True)
@@ -106,6 +113,25 @@ class Settings(Section):
     def blind_gap(self) -> float:
         """A gap between good polls that is long enough to own up to."""
         return max(self.rules.blind_after, self.poll.stale_after)
+
+    @property
+    def groups(self) -> set[str]:
+        return {table.group for table in self.runs if table.group}
+
+    def policy_of(self, name: str) -> Policy:
+        """What `[cost]` and the `[[runs]]` tables say about the run of this name."""
+        return _combined(tuple(t for t in self.runs if values.matches(name, t.match)), self.cost)
+
+    @field_validator("runs")
+    @classmethod
+    def _budgets_have_a_price(
+        cls, tables: tuple[RunTable, ...], known: ValidationInfo
+    ) -> tuple[RunTable, ...]:
+        cost = known.data.get("cost")  # absent if it has a mistake of its own
+        is_unpriced = cost and all(priced.per_hour is None for priced in (cost, *tables))
+        if is_unpriced and any(table.budget for table in tables):
+            raise ValueError("a budget needs a price; set per_hour, here or under [cost]")
+        return tables
 
     @field_validator("heartbeat_url")
     @classmethod

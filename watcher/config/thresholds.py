@@ -1,6 +1,5 @@
 """The user's own rules about a scalar."""
 
-from fnmatch import fnmatchcase
 from typing import Annotated, Self
 
 from pydantic import Field, FiniteFloat, model_validator
@@ -43,6 +42,4 @@ class Threshold(Section):
         return self.changed_by or self.rose_by or self.fell_by
 
     def applies_to(self, run_name: str) -> bool:
-        return self.runs is None or any(
-            run_name == pattern or fnmatchcase(run_name, pattern) for pattern in self.runs
-        )
+        return self.runs is None or values.matches(run_name, self.runs)

@@ -58,6 +58,7 @@ def fetch(workspace: Workspace, run: Run, source: Source | None = None) -> Loade
     reading = read_whole(workspace, run, source)
     state = replace(run.state, polled_at=time.time(), confirmed=True)
     run = run.with_info(reading.info).with_state(state)
+    run = replace(run, policy=workspace.settings.policy_of(run.name or run.id))
     if not run.key:
         return Loaded(run, reading.replaced)
     return _from_store(workspace, run, reading.replaced, stale=False)

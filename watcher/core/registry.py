@@ -144,7 +144,7 @@ def _identify(workspace: Workspace, reference: str, listed: dict[str, Run]) -> R
 
 
 def _is_watched(run: Run) -> bool:
-    return run.choices.watched and not run.state.purged
+    return run.is_watched and not run.state.purged
 
 
 def _first_reading(workspace: Workspace, run: Run) -> Reading | None:
@@ -165,8 +165,9 @@ def _register(
         run = db.runs.get(seen.source.id, seen.id)
         if run is None or not _is_watched(run):  # nobody is polling it, so this is a first sight
             run = _first_sight(workspace, db, seen, run, reading, is_import)
-        overrides = changes.overrides if changes.reset else changes.overrides.over(run.overrides)
-        choices = replace(run.choices, watched=True, overrides=overrides)
+        earlier = EvalOverrides() if changes.reset else run.choices.overrides
+        overrides = changes.overrides.over(earlier)
+        choices = replace(run.choices, watched=True, added=True, overrides=overrides)
         is_new_mode = changes.auto_stop is not run.auto_stop or choices.auto_stop is None
         if changes.auto_stop and is_new_mode and run.auto_stop is not AutoStop.REQUESTED:
             choices = _armed(choices, changes.auto_stop)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from watcher.analysis.cost import Spending, spending
 from watcher.analysis.curves import Summary
 from watcher.analysis.judgement import has_current_snapshot, overrides_for, with_snapshot
 from watcher.analysis.metrics import choose_metric, eval_scalars
@@ -40,6 +41,9 @@ class RunView:
     auto_stop: AutoStop
     polled_at: str | None
     stale: bool
+    group: str | None
+    cost: float | None  # an estimate; None without a price
+    spending: Spending | None
     run: Run = field(repr=False)
 
 
@@ -114,7 +118,7 @@ def judged_by(history: History, overrides: EvalOverrides) -> str:
 
 
 def _facts(run: Run, stale: bool, kinds: tuple[Kind, ...]) -> dict[str, Any]:
-    snapshot = run.snapshot
+    snapshot, spent = run.snapshot, spending(run)
     return {
         "id": run.id,
         "name": run.name,
@@ -135,5 +139,8 @@ def _facts(run: Run, stale: bool, kinds: tuple[Kind, ...]) -> dict[str, Any]:
         "auto_stop": run.auto_stop,
         "polled_at": iso(run.state.polled_at),
         "stale": stale,
+        "group": run.group,
+        "cost": spent.cost if spent else None,
+        "spending": spent,
         "run": run,
     }

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from watcher.config import Settings, SourceKind, load_settings
 from watcher.errors import UsageError, WatcherError
-from watcher.model import FILES, Ability, Action, Run
+from watcher.model import FILES, Ability, Action, Run, RunInfo
 from watcher.sources.opening import open_files, open_source, reopen_source
 from watcher.sources.protocol import Source
 
@@ -45,7 +45,9 @@ class Workspace:
     def store(self) -> "Store":
         from watcher.store import Store  # slow to import, and `replay` does without it
 
-        return self._to_close.enter_context(Store(self.settings.database))
+        store = self._to_close.enter_context(Store(self.settings.database))
+        store.policy_of = self.settings.policy_of
+        return store
 
     @cached_property
     def files(self) -> Source:
@@ -59,6 +61,10 @@ class Workspace:
                     source = open_source(settings, self.settings.poll)
                     self._configured[position] = self._to_close.enter_context(closing(source))
                 yield self._configured[position]
+
+    def unstored(self, source: Source, info: RunInfo) -> Run:
+        """A run as its source describes it, under the config's policy for its name."""
+        return Run(source.info, info, policy=self.settings.policy_of(info.name or info.id))
 
     def source_of(self, run: Run) -> Source:
         wanted = run.source.id

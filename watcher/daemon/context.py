@@ -34,6 +34,9 @@ class Context:
     listeners: list[threading.Event] = field(default_factory=list)  # set when there are alerts
     is_one_off: bool = False  # one poll and delivery, as under cron
 
+    def __post_init__(self) -> None:
+        self.store.policy_of = self.settings.policy_of
+
     @contextmanager
     def announcing(self) -> Iterator[tuple[Transaction, Announcer]]:
         """One transaction for a change and for the alerts about it."""

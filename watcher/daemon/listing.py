@@ -67,12 +67,13 @@ class Listing:
 
     def discovered(self, heads: Sequence[RunHead]) -> Iterator[Run]:
         """The runs that are new to us. Ended ones count only if launched on our watch."""
-        if not self._context.settings.poll.discover:
-            return
-        known = {head.id for head in heads}
+        settings, known = self._context.settings, {head.id for head in heads}
         for info in self.runs.values():
             is_history = info.phase.has_ended and (info.created_at or 0) < self._discovering_since
-            if info.id not in known and not is_history:
+            if info.id in known or is_history:
+                continue
+            watch = settings.policy_of(info.name or info.id).watch
+            if settings.poll.discover if watch is None else watch:
                 is_old = info.updated_at is not None and info.updated_at < self._alive_since
                 state = PollState(dormant=is_old and not info.phase.has_ended)
                 yield Run(self._source.info, replace(info, revision=None), state=state)

@@ -80,7 +80,7 @@ def _register(db: Transaction, found: Run) -> int:
 
 def _still_applies(seen: Observation, stored: Run) -> bool:
     """A slow look that another overtook could undo its news. The next poll makes up for it."""
-    is_same_run = stored.choices.watched and stored.source.id == seen.run.source.id
+    is_same_run = stored.is_watched and stored.source.id == seen.run.source.id
     return is_same_run and stored.info.status == seen.run.info.status
 
 

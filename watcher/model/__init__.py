@@ -16,9 +16,19 @@ from watcher.model.alerts import (
     OpenCondition,
     Severity,
 )
+from watcher.model.cost import ActiveTime, Price, TimeBasis
 from watcher.model.evals import EvalSnapshot, Outcome
 from watcher.model.pace import Pace, Timing
-from watcher.model.runs import AutoStop, Choices, Flapping, PollState, Run, StopProgress, StopStage
+from watcher.model.runs import (
+    AutoStop,
+    Choices,
+    Flapping,
+    Policy,
+    PollState,
+    Run,
+    StopProgress,
+    StopStage,
+)
 from watcher.model.scalars import (
     Direction,
     EvalOverrides,
@@ -47,6 +57,7 @@ __all__ = [
     "RUN",
     "Ability",
     "Action",
+    "ActiveTime",
     "Alert",
     "AutoStop",
     "Backlog",
@@ -78,7 +89,9 @@ __all__ = [
     "Pace",
     "Phase",
     "Point",
+    "Policy",
     "PollState",
+    "Price",
     "Reading",
     "Run",
     "RunInfo",
@@ -89,5 +102,6 @@ __all__ = [
     "SourceInfo",
     "StopProgress",
     "StopStage",
+    "TimeBasis",
     "Timing",
 ]

@@ -32,7 +32,12 @@ class EvalSnapshot:
     phrase: str = ""  # the outcome in words
     direction: Direction | None = None
     error: float | None = None  # how far noise may have moved `best`; None if unknown
+    records: tuple[tuple[int, float], ...] = ()  # some of the evals that beat all before them
 
     @property
     def keep_step(self) -> int | None:
         return self.keep.step if self.keep else None
+
+    def best_by(self, step: int) -> float | None:
+        """The best eval up to this step, or one that is a little worse."""
+        return next((value for at, value in reversed(self.records) if at <= step), None)

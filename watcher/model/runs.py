@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
 
+from watcher.model.cost import ActiveTime, Price
 from watcher.model.evals import EvalSnapshot
 from watcher.model.pace import Pace
 from watcher.model.scalars import EvalOverrides
@@ -28,10 +29,23 @@ class Choices:
     """What the user has said about a run. Only commands write these."""
 
     watched: bool = True
+    added: bool = False  # by name, which wins over a table that says not to watch it
     overrides: EvalOverrides = field(default_factory=EvalOverrides)
     auto_stop: AutoStop | None = None  # None if the user has never said
     auto_stop_chosen_at: float | None = None
     stop_requested_at: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    """What the config says about a run, by its name. It is not stored, and choices win over it."""
+
+    group: str | None = None
+    watch: bool | None = None
+    auto_stop: AutoStop | None = None
+    budget: float | None = None
+    price: Price = field(default_factory=Price)
+    overrides: EvalOverrides = field(default_factory=EvalOverrides)
 
 
 class StopStage(StrEnum):
@@ -52,6 +66,7 @@ class StopProgress:
     seconds_left: float = 0.0  # of the grace, and then of the wait for the request to work
     is_for_decline: bool = True  # and not for a breakdown such as NaN
     metric: str | None = None  # the eval that was being judged
+    ordered: AutoStop | None = None  # the mode, if it was the config's and no choice of the user's
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +101,7 @@ class PollState:
     judged_with: int | None = None  # a hash of the data and the rules that the detectors last saw
     needs_logs: bool = False  # an alert waits for the next poll to bring them
     pace: Pace = field(default_factory=Pace)
+    active: ActiveTime | None = None  # None until a poll could tell
     error_marks: tuple[tuple[int, int], ...] = ()  # recent (step, error count), oldest first
     stop: StopProgress | None = None
     outlived_stop: float | None = None  # a stop request of the user's that the run came back from
@@ -101,6 +117,7 @@ class Run:
     cursor: str | None = None  # how far the stored history goes, in the source's own terms
     snapshot: EvalSnapshot | None = None
     snapshot_with: int | None = None  # a hash of the data and the settings behind the snapshot
+    policy: Policy = Policy()
 
     def with_info(self, info: RunInfo) -> "Run":
         return replace(self, info=self.info.updated(info))
@@ -110,9 +127,8 @@ class Run:
 
     def with_overrides(self, overrides: EvalOverrides) -> "Run":
         """Judged by these overrides first, and then by its own."""
-        return replace(
-            self, choices=replace(self.choices, overrides=overrides.over(self.overrides))
-        )
+        chosen = overrides.over(self.choices.overrides)
+        return replace(self, choices=replace(self.choices, overrides=chosen))
 
     def with_state(self, state: PollState) -> "Run":
         return replace(self, state=state)
@@ -167,7 +183,15 @@ class Run:
 
     @property
     def overrides(self) -> EvalOverrides:
-        return self.choices.overrides
+        return self.choices.overrides.over(self.policy.overrides)
+
+    @property
+    def group(self) -> str | None:
+        return self.policy.group
+
+    @property
+    def is_watched(self) -> bool:
+        return self.choices.watched and (self.choices.added or self.policy.watch is not False)
 
     @property
     def error_count(self) -> int:
@@ -229,9 +253,11 @@ class Run:
 
     @property
     def stopping(self) -> StopProgress | None:
-        """The auto-stop's progress, unless the user has chosen anew since."""
+        """The auto-stop's progress, unless the user has chosen anew or changed the config."""
         stop = self.state.stop
-        return stop if stop and stop.chosen_at == self.choices.auto_stop_chosen_at else None
+        if stop is None or stop.chosen_at != self.choices.auto_stop_chosen_at:
+            return None
+        return stop if stop.ordered in (None, self.policy.auto_stop) else None
 
     @property
     def stop_stage(self) -> StopStage | None:
@@ -246,7 +272,8 @@ class Run:
                 return AutoStop.DONE
             case StopStage.UNCONFIRMED | StopStage.SPENT:
                 return AutoStop.OFF
-        return self.choices.auto_stop or AutoStop.OFF
+        by_config = self.policy.auto_stop if self.can(Ability.STOP) else None
+        return self.choices.auto_stop or by_config or AutoStop.OFF
 
     @property
     def was_stopped_by_us(self) -> bool:

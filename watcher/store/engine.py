@@ -12,13 +12,14 @@ from sqlalchemy.exc import DBAPIError
 
 from watcher.config.settings import APP_NAME
 from watcher.errors import StorageError, StorageUnavailable
+from watcher.model import Policy
 from watcher.shipped import shipped_folder
 from watcher.store.actions import Actions
 from watcher.store.alerts import Alerts
 from watcher.store.conditions import Conditions
 from watcher.store.facts import Facts
 from watcher.store.outbox import Mutes, Outbox
-from watcher.store.runs import Runs
+from watcher.store.runs import PolicyOf, Runs
 from watcher.store.scalars import Scalars
 from watcher.store.schema import bring_up_to_date
 from watcher.store.sources import Sources
@@ -27,9 +28,9 @@ BUSY_TIMEOUT = 5.0
 
 
 class Transaction:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, policy_of: PolicyOf) -> None:
         self.sources = Sources(connection)
-        self.runs = Runs(connection)
+        self.runs = Runs(connection, policy_of)
         self.scalars = Scalars(connection)
         self.alerts = Alerts(connection)
         self.conditions = Conditions(connection)
@@ -46,6 +47,7 @@ class Store:
         self, path: Path, migrations: Path | None = None, busy_timeout: float = BUSY_TIMEOUT
     ) -> None:
         self.path = path
+        self.policy_of: PolicyOf = lambda name: Policy()  # set by whoever has the settings
         self._busy_timeout = busy_timeout
         # SQLite's own wait is unfair: a backfill's writers could keep an alert waiting.
         self._write_lock = threading.Lock()
@@ -72,7 +74,7 @@ class Store:
     @contextmanager
     def reading(self) -> Iterator[Transaction]:
         with self._explaining_errors(), self._engine.connect() as connection:
-            yield Transaction(connection)
+            yield Transaction(connection, self.policy_of)
 
     @contextmanager
     def writing(self) -> Iterator[Transaction]:
@@ -81,7 +83,7 @@ class Store:
             raise self._locked()
         try:
             with self._explaining_errors(), self._writer.begin() as connection:
-                yield Transaction(connection)
+                yield Transaction(connection, self.policy_of)
         finally:
             self._write_lock.release()
 

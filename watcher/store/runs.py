@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ from watcher.model import (
     EvalSnapshot,
     ExampleRewards,
     Phase,
+    Policy,
     PollState,
     Run,
     RunInfo,
@@ -25,6 +26,9 @@ from watcher.model import (
 from watcher.store.sources import parse_source_info
 from watcher.store.tables import runs, sources
 from watcher.text import one_line
+
+PolicyOf = Callable[[str], Policy]
+"""The config's word on the run of a name. Every run that is read is given it."""
 
 _PARTS = ("key", "info", "choices", "state", "cursor", "snapshot", "snapshot_with")
 _RUNS = select(sources.c.info.label("source"), *(runs.c[name] for name in _PARTS)).join_from(
@@ -67,25 +71,26 @@ _HEADS = select(*(runs.c[name] for name in RunHead._fields)).where(
 
 
 class Runs:
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+    def __init__(self, connection: Connection, policy_of: PolicyOf) -> None:
+        self._connection, self._policy_of = connection, policy_of
 
     def heads(self, source_id: str) -> list[RunHead]:
         """Those of removed runs too, so that discovery does not bring them back."""
-        return list(map(RunHead._make, self._connection.execute(_HEADS, {"source": source_id})))
+        heads = list(map(RunHead._make, self._connection.execute(_HEADS, {"source": source_id})))
+        in_doubt = [h.key for h in heads if self._policy_of(h.name or h.id).watch is False]
+        left_out = {key for key, run in self.with_keys(in_doubt).items() if not run.is_watched}
+        return [head._replace(watched=False) if head.key in left_out else head for head in heads]
 
     def watched(self) -> list[Run]:
-        return self._where(_IS_SHOWN)
+        return [run for run in self._where(_IS_SHOWN) if run.is_watched]
 
     def count_live(self, source_id: str) -> int:
-        ended = [phase for phase in Phase if phase.has_ended]
-        is_live = _IS_SHOWN & ~runs.c.settled & runs.c.phase.not_in(ended)
-        query = select(func.count()).where(runs.c.source == source_id, is_live)
-        return self._connection.scalar(query) or 0
+        shown = (head for head in self.heads(source_id) if head.watched and not head.purged)
+        return sum(not head.settled and not Phase(head.phase).has_ended for head in shown)
 
     def with_keys(self, keys: Collection[int]) -> dict[int, Run]:
         return {
-            row.key: _run(*row)
+            row.key: self._run(*row)
             for batch in key_batches(keys)
             for row in self._connection.execute(_WITH_KEYS, {"keys": batch}).all()
         }
@@ -122,6 +127,11 @@ class Runs:
             if found := self._where(match):
                 return only_one(found, reference)
         return None
+
+    def is_called(self, name: str) -> bool:
+        """Whether any run has exactly this name or id."""
+        name = name.encode(errors="replace").decode()
+        return bool(self._where(or_(runs.c.name == name, runs.c.id == name)))
 
     def handle(self, run: Run) -> str:
         """What to call the run on a command line: its name, if that is plain and unambiguous."""
@@ -164,7 +174,31 @@ class Runs:
 
     def _where(self, match: ColumnElement[bool]) -> list[Run]:
         query = _RUNS.where(match).order_by(runs.c.key)
-        return [_run(*row) for row in self._connection.execute(query).all()]
+        return [self._run(*row) for row in self._connection.execute(query).all()]
+
+    def _run(
+        self,
+        source: str,
+        key: int,
+        info: str,
+        choices: str,
+        state: str,
+        cursor: str | None,
+        snapshot: str | None,
+        snapshot_with: int | None,
+    ) -> Run:
+        said = _parse_info(info)
+        return Run(
+            parse_source_info(source),
+            said,
+            _parse_choices(choices),
+            _parse_state(state),
+            key,
+            cursor,
+            _parse_snapshot(snapshot) if snapshot else None,
+            snapshot_with,
+            self._policy_of(said.name or said.id),
+        )
 
 
 def only_one(found: list[Run], reference: str) -> Run:
@@ -209,25 +243,3 @@ def _choice_columns(choices: Choices) -> dict[str, Any]:
 def _snapshot_columns(run: Run) -> dict[str, Any]:
     snapshot = run.snapshot and to_json(run.snapshot).decode()
     return {"snapshot": snapshot, "snapshot_with": run.snapshot_with}
-
-
-def _run(
-    source: str,
-    key: int,
-    info: str,
-    choices: str,
-    state: str,
-    cursor: str | None,
-    snapshot: str | None,
-    snapshot_with: int | None,
-) -> Run:
-    return Run(
-        parse_source_info(source),
-        _parse_info(info),
-        _parse_choices(choices),
-        _parse_state(state),
-        key,
-        cursor,
-        _parse_snapshot(snapshot) if snapshot else None,
-        snapshot_with,
-    )

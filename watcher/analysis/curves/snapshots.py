@@ -8,6 +8,8 @@ from watcher.analysis.noise import is_clearly_above
 from watcher.model.evals import EvalSnapshot
 from watcher.text import number, sparkline
 
+_MOST_RECORDS = 10
+
 Judged = Summary | EvalSnapshot
 
 
@@ -27,7 +29,20 @@ def snapshot(summary: Summary) -> EvalSnapshot | None:
         phrase=conclusion(summary),
         direction=summary.metric.direction if summary.metric else None,
         error=summary.error,
+        records=_records(summary),
     )
+
+
+def _records(summary: Summary) -> tuple[tuple[int, float], ...]:
+    """The first eval, the best, and between them each that adds a fair share of the gain."""
+    if not (summary.metric and summary.best and summary.curve):
+        return ()
+    (first, *rest), sign = summary.curve.points(), summary.metric.sign
+    found, least = [first], abs(summary.best.value - first.value) / _MOST_RECORDS
+    for point in rest:
+        if sign * (point.value - found[-1].value) > least or point == summary.best:
+            found.append(point)
+    return tuple((step, value) for step, value in found)
 
 
 def outcome_phrase(judged: Judged) -> str:

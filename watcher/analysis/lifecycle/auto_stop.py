@@ -39,7 +39,8 @@ def is_pending(run: Run) -> bool:
 def advance(run: Run, poll: PollContext) -> _Step:
     """The caller sends the request when, and only when, this turns a run REQUESTED."""
     if run.auto_stop in (AutoStop.OFF, AutoStop.DONE) or not run.can(Ability.STOP):
-        return run, [_WITHDRAWN, Cleared(_HELD)]
+        # A stop that is void must not resume when the config changes back.
+        return _with_stop(run, run.stopping), [_WITHDRAWN, Cleared(_HELD)]
     is_fresh = poll.is_good_poll and poll.seen.reading is not None and run.phase is Phase.RUNNING
     if (stop := run.stopping) is None:
         has_news = run.state.judged_with != poll.before.state.judged_with
@@ -80,6 +81,7 @@ def _announce(run: Run, poll: PollContext) -> _Step:
         StopStage.ANNOUNCED,
         is_for_decline=reason == describe_decline(_inputs(run, poll)),
         metric=run.snapshot.metric if run.snapshot else None,
+        ordered=_ordered(run),
     )
     announcement = Firing(notice, Condition(Kind.AUTO_STOP))
     return _with_stop(run, stop), [_WITHDRAWN, Cleared(_HELD), announcement]
@@ -146,8 +148,14 @@ def _inputs(run: Run, poll: PollContext) -> DetectorInput:
 
 
 def _with_stage(run: Run, stage: StopStage, seconds_left: float = 0.0) -> Run:
-    return _with_stop(run, StopProgress(run.choices.auto_stop_chosen_at, stage, seconds_left))
+    ordered = _ordered(run) if stage is StopStage.SPENT else None  # a request stays on record
+    stop = StopProgress(run.choices.auto_stop_chosen_at, stage, seconds_left, ordered=ordered)
+    return _with_stop(run, stop)
+
+
+def _ordered(run: Run) -> AutoStop | None:
+    return None if run.choices.auto_stop else run.policy.auto_stop
 
 
 def _with_stop(run: Run, stop: StopProgress | None) -> Run:
-    return run.with_state(replace(run.state, stop=stop))
+    return run if stop is run.state.stop else run.with_state(replace(run.state, stop=stop))

@@ -4,7 +4,15 @@ from dataclasses import replace
 
 from watcher.analysis.detectors import detect, wants_logs
 from watcher.analysis.judgement import detectors_hash, has_current_snapshot, with_snapshot
-from watcher.analysis.lifecycle import auto_stop, endings, flapping, liveness, pace, stalls
+from watcher.analysis.lifecycle import (
+    active_time,
+    auto_stop,
+    endings,
+    flapping,
+    liveness,
+    pace,
+    stalls,
+)
 from watcher.analysis.lifecycle.observation import PollContext
 from watcher.config import Rules
 from watcher.model import Ability, Finding, Firing, Phase, Run
@@ -25,6 +33,7 @@ def evaluate(poll: PollContext) -> tuple[Run, list[Finding]]:
         run = with_snapshot(run, poll.summary, poll.settings)
     if run.state.dormant:
         run = _woken(run, poll)
+    run = active_time.counted(run, poll)
     if run.state.dormant:
         state = replace(run.state, announced_status=run.info.status, settled=poll.is_good_poll)
         return run.with_state(state), []
@@ -34,6 +43,7 @@ def evaluate(poll: PollContext) -> tuple[Run, list[Finding]]:
     run, findings = endings.revived(run, poll)
     findings += liveness.findings(run, poll)
     findings += stalls.findings(run, poll)
+    findings += active_time.over_budget(run, poll)
     run, detected = _detected(run, poll)
     run, about_stop = auto_stop.advance(run, poll)
     return run, findings + detected + about_stop

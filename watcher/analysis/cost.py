@@ -1,0 +1,121 @@
+"""What a run has cost. No source reports that, so every figure is an estimate."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from watcher.model import ActiveTime, Phase, Run, TimeBasis
+from watcher.text import number
+from watcher.times import HOUR, duration
+
+_SYMBOLS = frozenset("$€£¥")
+_BASIS_WORDS = {
+    TimeBasis.CREATION: "counted from its creation, so any wait in a queue is included",
+    TimeBasis.FIRST_SIGHT: "counted from when the watcher first saw it",
+    TimeBasis.PARTLY_UNSEEN: "it started or ended while the watcher could not see it",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Spending:
+    """Hours of activity, and their cost in `unit`. Without a price the costs are None."""
+
+    hours: float
+    projected_hours: float | None  # in all, for a live run whose pace is known
+    hours_after_keep: float | None  # None without a step to keep
+    cost: float | None
+    projected_cost: float | None
+    cost_after_keep: float | None
+    unit: str | None
+    budget: float | None
+    basis: TimeBasis
+
+
+def spending(run: Run) -> Spending | None:
+    """None if nothing tells how long the run was active."""
+    if (active := run.state.active or active_before_we_looked(run, run.state.polled_at)) is None:
+        return None
+    hours, left, price = active.seconds / HOUR, run.seconds_left, run.policy.price
+    projected = None if left is None else hours + left / HOUR
+    keep, after_keep = run.snapshot.keep_step if run.snapshot else None, None
+    if keep is not None and run.latest_step is not None:
+        after_keep = hours * max(0, run.latest_step - keep) / (run.latest_step + 1)
+
+    def priced(time: float | None) -> float | None:
+        return None if time is None or price.per_hour is None else time * price.per_hour
+
+    return Spending(
+        *(hours, projected, after_keep),
+        *(priced(hours), priced(projected), priced(after_keep)),
+        unit=None if price.per_hour is None else price.unit,
+        budget=run.policy.budget,
+        basis=active.basis,
+    )
+
+
+def active_before_we_looked(run: Run, now: float | None) -> ActiveTime | None:
+    """From the source's own dates. None unless they say when the run began and how far it went."""
+    created_at, is_going = run.info.created_at, run.is_live and run.source.reports_crashes
+    until = now if is_going else run.info.updated_at
+    if created_at is None or until is None or run.phase is Phase.PENDING:
+        return None
+    return ActiveTime(max(0.0, until - created_at), until, TimeBasis.CREATION)
+
+
+def amount(hours: float, cost: float | None, unit: str | None) -> str:
+    """Such as "31 credits" or "$31"; without a price, "2 h 35 min"."""
+    if cost is None:
+        return duration(hours * HOUR)
+    figure = f"{cost:,.0f}" if cost >= 10 else number(float(f"{cost:.2g}"))
+    return f"{unit}{figure}" if unit in _SYMBOLS else f"{figure} {unit}"
+
+
+def describe_spending(spent: Spending, is_live: bool) -> str:
+    """Such as "about 48 credits for 4 h so far; about 72 credits by its end"."""
+    time = f"for {duration(spent.hours * HOUR)}" if spent.cost is not None else "active"
+    parts = [f"about {amount(spent.hours, spent.cost, spent.unit)} {time}{' so far' * is_live}"]
+    if spent.projected_hours is not None:
+        total = amount(spent.projected_hours, spent.projected_cost, spent.unit)
+        parts.append(f"about {total} by its end")
+    if spent.hours_after_keep:
+        late = amount(spent.hours_after_keep, spent.cost_after_keep, spent.unit)
+        parts.append(f"about {late} of it after the step to keep")
+    if spent.budget and spent.cost is not None:
+        parts.append(f"its budget is {amount(0, spent.budget, spent.unit)}")
+    caveat = _BASIS_WORDS.get(spent.basis)
+    return "; ".join(parts) + (f" ({caveat})" if caveat else "")
+
+
+def describe_total(runs: Iterable[Run]) -> str | None:
+    """The cost of several runs, as sentences. It is in hours unless each of them has a price."""
+    each = [spending(run) for run in runs]
+    known = [spent for spent in each if spent]
+    if not (hours := sum(spent.hours for spent in known)):
+        return None
+    is_priced = all(spent.cost is not None for spent in known)
+
+    def total(figures: list[tuple[float | None, float | None]]) -> str:
+        cost = sum(cost or 0 for _, cost in figures) if is_priced else None
+        return amount(sum(time or 0 for time, _ in figures), cost, known[0].unit)
+
+    spent_so_far = total([(s.hours, s.cost) for s in known])
+    text = f"Cost: about {spent_so_far} ({number(hours)} h)"
+    text = text if is_priced else f"Active for about {number(hours)} h in all"
+    if any(s.hours_after_keep for s in known):
+        late = total([(s.hours_after_keep, s.cost_after_keep) for s in known])
+        text += f", {late} of it after the steps to keep"
+    if any(s.projected_hours for s in known):
+        end = total([(s.projected_hours or s.hours, s.projected_cost or s.cost) for s in known])
+        text += f"; about {end} by the end"
+    if rough := sum(s.basis is TimeBasis.CREATION for s in known):
+        text += f". Counted from creation for {rough}"
+    if incomplete := len(each) - sum(s.basis is not TimeBasis.FIRST_SIGHT for s in known):
+        text += f". Time is missing for {incomplete}"
+    return f"{text}."
+
+
+def left_to_save(run: Run) -> str | None:
+    """Such as "about 31 credits". None without a price, or while the run's pace is unknown."""
+    price, left = run.policy.price, run.seconds_left
+    if not left or not price.per_hour:
+        return None
+    return f"about {amount(left / HOUR, left / HOUR * price.per_hour, price.unit)}"
