@@ -100,6 +100,11 @@ def test_no_peak_comes_with_after_or_just_before_its_decline(history):
     assert "eval_peak" not in poll(history)
 
 
+def test_no_peak_follows_a_decline_that_only_high_sensitivity_announces():
+    history = evals([*PLATEAU[:6], *[0.52] * 4, *[0.6] * 12])
+    assert kinds(history, Rules(sensitivity="high")) == ["eval_decline", "recovered"]
+
+
 def test_a_noisy_curve_that_ends_far_from_its_first_eval_is_not_called_flat():
     assert "eval_flat" not in kinds(evals([46.9, *[40, 75, 52, 63] * 5]))
     notice = poll(evals([0.4, 0.42, 0.38, 0.41, 0.39] * 4))["eval_flat"]

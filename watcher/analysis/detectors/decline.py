@@ -8,7 +8,6 @@ from watcher.analysis.curves import (
     describe_best,
     is_overfitting,
     summarize,
-    summarize_curve,
 )
 from watcher.analysis.curves.summary import TaskGain
 from watcher.analysis.curves.training import train_move
@@ -106,13 +105,13 @@ def has_recovered(inputs: DetectorInput) -> bool:
 
 
 def _find(inputs: DetectorInput) -> _Decline | None:
-    overrides = inputs.overrides
-    alone = summarize_curve(inputs.metric, inputs.curve, overrides.baseline, overrides.sensitivity)
+    alone = inputs.summary
     fall = alone.fall(inputs.run.last_step)
     if not (fall and alone.metric and alone.best):
         return None
     # Only now is the rest of the history worth reading.
-    return _Decline(inputs, summarize(inputs.history, overrides), alone.metric, alone.best, fall)
+    whole = summarize(inputs.history, inputs.overrides)
+    return _Decline(inputs, whole, alone.metric, alone.best, fall)
 
 
 def _falling(decline: _Decline) -> Notice:

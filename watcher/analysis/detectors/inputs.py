@@ -53,7 +53,8 @@ class DetectorInput:
 
     @cached_property
     def summary(self) -> Summary:
-        return summarize_curve(self.metric, self.curve, self.overrides.baseline)
+        overrides = self.overrides
+        return summarize_curve(self.metric, self.curve, overrides.baseline, overrides.sensitivity)
 
     @cached_property
     def score(self) -> Series:
