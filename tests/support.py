@@ -188,12 +188,12 @@ main()
 
 
 class DaemonProcess:
-    def __init__(self, log_path, slack=None, **popen):
+    def __init__(self, log_path, slack=None, flags=(), **popen):
         self._log_path = log_path
         program = ["-c", _WITH_SLACK_AT, slack.http] if slack else ["-m", "watcher"]
         popen.setdefault("stdout", log_path.open("ab"))
         self.process = subprocess.Popen(
-            [sys.executable, *program, "run"], stderr=subprocess.STDOUT, **popen
+            [sys.executable, *program, "run", *flags], stderr=subprocess.STDOUT, **popen
         )
 
     @property

@@ -202,3 +202,11 @@ def test_a_poll_under_way_does_not_undo_a_keep(platform, rig, announced, watcher
     rig.poll(3)
     assert platform.requests["cancel"] == 0
     assert watcher("list", "--json").json[0]["auto_stop"] == "off"
+
+
+def test_an_edit_does_not_shorten_a_grace_that_was_announced(platform, rig, announced):
+    rig.restart(rules={"auto_stop_grace": "1m"})
+    train_on(rig, announced, 12)
+    assert platform.requests["cancel"] == 0
+    train_on(rig, announced, 12)
+    assert platform.requests["cancel"] == 1

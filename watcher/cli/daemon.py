@@ -33,28 +33,25 @@ def run(
     # Before the slow imports, so that a stop during start-up is a clean one too.
     earlier = signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, earlier))
+    if not once:
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)  # the config is yet to be read anyway
 
-    from watcher.cli.sending import composer_for, open_channels
-    from watcher.cli.session import open_watcher
     from watcher.config.sources import sources_from_flags
+    from watcher.daemon.configuration import ConfigFiles
     from watcher.daemon.lock import sole_daemon
     from watcher.daemon.logs import start_logging
     from watcher.daemon.once import run_once
     from watcher.daemon.service import Service
 
-    workspace, flagged = (
-        open_watcher(ctx).workspace,
-        sources_from_flags(folders or [], servers or []),
-    )
-    channels, composer = open_channels(workspace), composer_for(workspace)
-    if flagged:
-        workspace.settings = workspace.settings.model_copy(update={"sources": flagged})
-    settings, sources = workspace.settings, list(workspace.sources())
-    start_logging(settings.log)
-    with sole_daemon(settings.database):
+    files = ConfigFiles(ctx.obj, sources_from_flags(folders or [], servers or []))
+    configuration = files.read()
+    for source in configuration.sources:
+        ctx.call_on_close(source.close)
+    start_logging(configuration.settings.log)
+    with sole_daemon(configuration.settings.database):
         if once:
-            run_once(settings, sources, channels, composer)
+            run_once(configuration)
             return
-        Service(settings, sources, channels, composer).run()
+        Service(files, configuration).run()
         # A normal exit would wait for hung fetches. Nothing needs them: every change is committed.
         os._exit(0)

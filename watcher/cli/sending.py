@@ -11,8 +11,9 @@ import typer
 from watcher.cli.options import JsonOption
 from watcher.cli.output import print_json, say, warn
 from watcher.cli.session import open_watcher
-from watcher.config import Settings, default_config_path, load_settings
+from watcher.config import Settings, load_settings
 from watcher.core.workspace import Workspace
+from watcher.daemon.configuration import composer_for
 from watcher.errors import UsageError
 from watcher.notify.channels import Channel, SendFailed, open_channel
 from watcher.notify.messages import Composer, Message
@@ -22,13 +23,6 @@ def open_channels(workspace: Workspace) -> list[Channel]:
     """Also loads the settings, so that bad URLs are named along with every other mistake."""
     workspace.settings = load_settings(workspace.asked_config, check_channel=open_channel)
     return [open_channel(channel) for channel in workspace.settings.channels]
-
-
-def composer_for(workspace: Workspace) -> Composer:
-    config = workspace.asked_config and workspace.asked_config.expanduser().absolute()
-    settings = workspace.settings
-    unusual_config = None if config == default_config_path() else config
-    return Composer(settings.title_prefix, settings.timezone, unusual_config)
 
 
 def send_now(
@@ -103,7 +97,8 @@ def digest(
     if remote := [channel for channel in channels if not channel.settings.is_terminal]:
         # Those that the daemon's own digest goes to; if none does, the user still asked for it.
         takers = [channel for channel in remote if channel.settings.takes(notice.kind)] or remote
-        message = composer_for(workspace).direct(notice.title, notice.lines, now)
+        composer = composer_for(workspace.settings, workspace.asked_config)
+        message = composer.direct(notice.title, notice.lines, now)
         if not send_now(takers, message, warn if as_json else say):
             raise typer.Exit(1)
     elif send:

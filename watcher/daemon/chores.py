@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from watcher.analysis.digest import digest, last_due, outages_since, runs_of_interest
 from watcher.config import Settings
 from watcher.daemon.announce import Announcer
-from watcher.daemon.channel_changes import adopt_channels
 from watcher.daemon.context import Context
 from watcher.daemon.stored_runs import purge, with_current_snapshots
 from watcher.model import (
@@ -28,8 +27,7 @@ _CRITICAL = [kind for kind in Kind if kind.severity is Severity.CRITICAL]
 
 class Chores:
     def __init__(self, context: Context, source_ids: Sequence[str]) -> None:
-        self._context, self._source_ids = context, source_ids
-        self._has_started = False
+        self._context, self.source_ids = context, source_ids
         self._digest_waiting_since: float | None = None
         self._next_purge = 0.0
 
@@ -38,11 +36,8 @@ class Chores:
         context = self._context
         now = context.clock.now()
         with context.announcing() as (db, announcer):
-            if not self._has_started:
-                adopt_channels(db, announcer, context.settings)
             self._remind(db, announcer, now)
             self._send_digest(db, announcer, now, may_wait)
-        self._has_started = True
         if context.settings.retention and context.clock.steady() >= self._next_purge:
             self._next_purge = context.clock.steady() + min(context.settings.retention, HOUR)
             self._purge(now - context.settings.retention)
@@ -83,7 +78,7 @@ class Chores:
         self._digest_waiting_since = None
         runs = runs_of_interest(db.runs.watched(), told_until)
         runs = with_current_snapshots(db, runs, settings)
-        notice = write_digest(db, runs, self._source_ids, told_until, now, settings)
+        notice = write_digest(db, runs, self.source_ids, told_until, now, settings)
         announcer.about_watcher([Firing(notice)])
         db.facts.put(DigestMark(now))
 
@@ -94,7 +89,7 @@ class Chores:
         self._digest_waiting_since = self._digest_waiting_since or steady
         if steady - self._digest_waiting_since > patience:
             return False
-        listed_at = min((db.sources.health(s).good_at or 0 for s in self._source_ids), default=now)
+        listed_at = min((db.sources.health(s).good_at or 0 for s in self.source_ids), default=now)
         return now - listed_at > patience or any(
             run.is_stale(now, patience) for run in db.runs.watched()
         )

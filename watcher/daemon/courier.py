@@ -37,10 +37,15 @@ class Courier:
         self._unmarked: list[Delivery] = []
         self._error: str | None = None  # of the latest send
         self._half_sent: dict[int, deque[Message]] = {}  # by alert, the parts not yet taken
+        self._switches: deque[tuple[Channel, Composer]] = deque(maxlen=1)
 
     @property
     def has_pending(self) -> bool:
         return self._queue.has_pending
+
+    def switch_to(self, channel: Channel, composer: Composer) -> None:
+        """For an edit of its channel. Holds from the next send on; any thread may call it."""
+        self._switches.append((channel, composer))
 
     def deliver_all(self) -> None:
         """For a single poll: all that the channel takes now, without sitting out an outage."""
@@ -63,6 +68,8 @@ class Courier:
         """Tries one message, if one is due. Says whether it did."""
         # A send that the database could not record is marked first, or it would be repeated.
         self._mark()
+        if self._switches:
+            self._switch(*self._switches.pop())
         self.channel.wait_for_turn()
         claimed = self._claim()
         if not claimed:
@@ -78,6 +85,13 @@ class Courier:
             self._queue.note_success(claimed, self._context.clock.now())
         self._mark()
         return True
+
+    def _switch(self, channel: Channel, composer: Composer) -> None:
+        self._composer, has_moved = composer, not channel.has_url_of(self.channel)
+        if has_moved:
+            self._half_sent.clear()
+        if has_moved or channel.settings != self.channel.settings:
+            self.channel, self._queue = channel, ChannelQueue(self._context, channel)
 
     def _claim(self) -> list[Delivery]:
         """As many rows of the next message as one request holds."""

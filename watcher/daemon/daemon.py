@@ -4,7 +4,9 @@ import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+from watcher.daemon.channel_changes import adopt_channels
 from watcher.daemon.chores import Chores
+from watcher.daemon.configuration import Configuration
 from watcher.daemon.context import Context
 from watcher.daemon.courier import Courier
 from watcher.daemon.heartbeat import Heartbeat
@@ -29,6 +31,42 @@ class Daemon:
         self.chores = Chores(context, source_ids)
         self.couriers = [Courier(context, channel, composer) for channel in channels]
         self.heartbeat = Heartbeat(context, source_ids)
+        self._has_adopted = False
+
+    def reconfigure(self, fresh: Configuration) -> list[Poller]:
+        """Parts that are still needed live on. Returns the pollers that the caller must close."""
+        context, earlier = self.context, self.pollers
+        has_same_pace = context.settings.poll == fresh.settings.poll
+        context.settings = fresh.settings
+
+        pollers = {poller.source: poller for poller in earlier}
+        files = earlier[-1].source if has_same_pace else open_files()
+        self.pollers = [pollers.get(s) or Poller(context, s) for s in (*fresh.sources, files)]
+        source_ids = [source.info.id for source in fresh.sources]
+        self.chores.source_ids = source_ids
+        self.heartbeat.reconfigure(source_ids)
+
+        couriers = {courier.channel.name: courier for courier in self.couriers}
+        self.couriers = [
+            couriers.get(channel.name) or Courier(context, channel, fresh.composer)
+            for channel in fresh.channels
+        ]
+        for courier, channel in zip(self.couriers, fresh.channels, strict=True):
+            courier.switch_to(channel, fresh.composer)
+        context.listeners = [courier.news for courier in self.couriers]
+        for courier in couriers.values():
+            courier.news.set()
+        self._has_adopted = False
+        return [poller for poller in earlier if poller not in self.pollers]
+
+    def adopt_channels(self) -> None:
+        """Once for each configuration: hands on what waits for a channel that is gone."""
+        if not self._has_adopted:
+            with self.context.announcing() as (db, announcer):
+                adopt_channels(db, announcer, self.context.settings)
+            self._has_adopted = True
+            for courier in self.couriers:
+                courier.news.set()
 
     def once(self) -> None:
         """A step of each part, in which the pollers see all that is due through to its end."""
@@ -36,6 +74,7 @@ class Daemon:
             with ThreadPoolExecutor(len(self.pollers)) as pool:
                 list(pool.map(lambda poller: poller.step(math.inf), self.pollers))
         finally:  # a fault with one run must not keep the others' alerts from going out
+            self.adopt_channels()
             self.chores.step(may_wait=False)
             with ThreadPoolExecutor(len(self.couriers)) as pool:
                 list(pool.map(Courier.deliver_all, self.couriers))

@@ -7,7 +7,7 @@ from watcher.config import Settings
 from watcher.daemon.health import RESTART, Check, check_channels, check_daemon, check_polling
 from watcher.model import FILES, DaemonStatus, Kind, Mute, Run, SourceHealth, SourceInfo
 from watcher.store import Store
-from watcher.text import clip, plural
+from watcher.text import clip, one_line, plural
 from watcher.times import duration
 
 _ENOUGH_DISK = 200 * 10**6
@@ -22,7 +22,7 @@ def check_overnight(store: Store, settings: Settings, is_running: bool, now: flo
         runs, mutes = db.runs.watched(), db.mutes.active(now)
     checks = [check_daemon(status, is_running, now), *polling]
     if is_running and status.at:  # what a dead daemon once had says nothing about the next one
-        checks += [*filter(None, logins), *channels, _heartbeat(status, now)]
+        checks += [*filter(None, logins), *channels, _heartbeat(status, now), *_config(status)]
     checks += _reach(settings, status if is_running else DaemonStatus(), mutes, now)
     return [*checks, _disk(store), _runs(runs, status, settings, now)]
 
@@ -52,6 +52,14 @@ def _heartbeat(status: DaemonStatus, now: float) -> Check:
     if status.heartbeat_at is None:
         return Check("heartbeat", "not pinged yet; that waits for a good poll and delivery")
     return Check("heartbeat", f"pinged {duration(now - status.heartbeat_at)} ago")
+
+
+def _config(status: DaemonStatus) -> Iterator[Check]:
+    if status.config_error:
+        detail = f"the daemon keeps its old settings. {one_line(status.config_error)}"
+        yield Check("config", detail, "mend that; the daemon then takes it by itself")
+    if keys := status.awaiting_restart:
+        yield Check("config", f"the edit of {' and '.join(keys)} needs a restart", RESTART)
 
 
 def _reach(

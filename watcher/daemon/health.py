@@ -101,7 +101,7 @@ def check_channels(db: Transaction, status: DaemonStatus) -> Iterator[Check]:
         waiting = f"{plural(backlog.waiting, 'alert')} waiting"
         if backlog.error or failing_condition(name) in opened:
             cause = f": {backlog.error}" if backlog.error else ""
-            fix = "mend its URL and try `watcher test-notify`, then restart the daemon"
+            fix = "mend its URL, and try `watcher test-notify`"
             yield Check(f"channel {name}", f"cannot deliver{cause}; {waiting}", fix)
         else:
             yield Check(f"channel {name}", waiting if backlog.waiting else "nothing waiting")

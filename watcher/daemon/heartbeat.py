@@ -18,16 +18,28 @@ _PING_TIMEOUT = 10.0
 
 class Heartbeat:
     def __init__(self, context: Context, source_ids: Sequence[str]) -> None:
-        self._context, self._source_ids = context, tuple(source_ids)
-        secret = context.settings.heartbeat_url
-        self._url = secret.get_secret_value() if secret else None
-        # Its own client, which has never seen the bearer token.
-        self._http = self._url and httpx.Client(transport=connections_for(httpx.URL(self._url)))
+        self._context = context
+        self._url: str | None = None
         self._pinged_at: float | None = None
         self._pinged_for: float | None = None
         self._error: str | None = None
+        self.reconfigure(source_ids)
 
-    def record_status(self, stuck: Sequence[str] = ()) -> None:
+    def reconfigure(self, source_ids: Sequence[str]) -> None:
+        secret = self._context.settings.heartbeat_url
+        url = secret.get_secret_value() if secret else None
+        if url != self._url:
+            self._pinged_at = self._pinged_for = self._error = None
+        self._source_ids, self._url = tuple(source_ids), url
+        # Its own client, which has never seen the bearer token.
+        self._http = url and httpx.Client(transport=connections_for(httpx.URL(url)))
+
+    def record_status(
+        self,
+        stuck: Sequence[str] = (),
+        config_error: str | None = None,
+        awaiting_restart: Sequence[str] = (),
+    ) -> None:
         context, settings = self._context, self._context.settings
         status = DaemonStatus(
             at=context.clock.now(),
@@ -39,13 +51,16 @@ class Heartbeat:
             has_heartbeat=self._url is not None,
             heartbeat_at=self._pinged_at,
             heartbeat_error=self._error,
+            config_error=config_error,
+            awaiting_restart=tuple(awaiting_restart),
         )
         with context.store.writing() as db:
             db.facts.put(status)
 
     def ping_if_well(self) -> None:
         """At most once for each good poll, and only while delivery works too."""
-        if not (self._url and self._http):
+        url, http = self._url, self._http
+        if not (url and http):
             return
         context, now = self._context, self._context.clock.now()
         with context.store.reading() as db:
@@ -60,7 +75,7 @@ class Heartbeat:
             return
         self._pinged_for = good_at
         try:
-            with self._http.stream("GET", self._url, timeout=_PING_TIMEOUT) as response:
+            with http.stream("GET", url, timeout=_PING_TIMEOUT) as response:
                 error = None if response.is_success else f"HTTP {response.status_code}"
         except (httpx.HTTPError, httpx.InvalidURL) as failure:
             error = type(failure).__name__  # its text may quote the URL

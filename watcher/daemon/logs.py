@@ -11,6 +11,7 @@ from watcher.text import printable
 from watcher.times import iso
 
 _SYSLOG_PRIORITIES = {"DEBUG": 7, "INFO": 6, "WARNING": 4, "ERROR": 3, "CRITICAL": 2}
+_NOWHERE = logging.NullHandler()
 
 
 class _Formatter(logging.Formatter):
@@ -46,4 +47,4 @@ def start_logging(settings: Log) -> None:
     ours.handlers, ours.propagate = [handler], False
     ours.setLevel(settings.level.upper())
     # Libraries log whole URLs, so they stay silent at every level.
-    logging.getLogger().addHandler(logging.NullHandler())
+    logging.getLogger().addHandler(_NOWHERE)

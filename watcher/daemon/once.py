@@ -1,25 +1,21 @@
 """One poll and delivery, for cron."""
 
 import time
-from collections.abc import Sequence
 from contextlib import suppress
 
-from watcher.config import Settings
+from watcher.daemon.configuration import Configuration
 from watcher.daemon.context import Context
 from watcher.daemon.daemon import Daemon
 from watcher.daemon.storage_alarm import tell_of_storage
 from watcher.errors import StorageUnavailable, WatcherError
-from watcher.notify.channels import Channel
-from watcher.notify.messages import Composer
-from watcher.sources.protocol import Source
 from watcher.store import Store
 
 _SECONDS_TO_RETRY = 20
 
 
-def run_once(
-    settings: Settings, sources: Sequence[Source], channels: Sequence[Channel], composer: Composer
-) -> None:
+def run_once(configuration: Configuration) -> None:
+    settings, sources = configuration.settings, configuration.sources
+    channels, composer = configuration.channels, configuration.composer
     # An empty file, which even a full disk has room for, keeps each run from warning again.
     warned = settings.database.with_name(f"{settings.database.name}.warned")
     try:

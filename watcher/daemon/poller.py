@@ -50,6 +50,7 @@ class Poller:
         self._jobs: dict[Future[_Polled], _Job] = {}
         # Workers queue here and not for the database, so an alert waits for one of them at most.
         self._saving_points = threading.Lock()
+        self._stepping, self._is_closed = threading.Lock(), False
         self._next_list = -math.inf
         self._listed_at: float | None = None
         self.turned_at = time.monotonic()  # when polls last finished, or none was under way
@@ -73,8 +74,20 @@ class Poller:
         """Whether an alert waits for a run's last data, which could not be read just now."""
         return any(turn.owes_ending for turn in self._schedule.turns.values())
 
+    def close(self) -> None:
+        """Waits for the polls under way and drops them, since a new poller has their runs."""
+        self._is_closed = True
+        with self._stepping:
+            self._workers.close()
+            self.source.close()
+
     def step(self, patience: float | None = None) -> None:
         """Starts what is due, and records the polls that finish within `patience` seconds."""
+        with self._stepping:
+            if not self._is_closed:
+                self._step(patience)
+
+    def _step(self, patience: float | None) -> None:
         now = self._context.clock.steady()
         if self._is_list_due(now):
             self._list(now)
@@ -140,7 +153,7 @@ class Poller:
             progress = Progress() if info and info.phase is Phase.PENDING else None
             said = info and replace(info, revision=None)  # which is to say how far we have read
             news.append(Observation(run, context.clock.now(), said, bool(info), progress, elapsed))
-        for run in record(context, self.source, news).values():
+        for run in self._record(news).values():
             if run.phase is not Phase.PENDING or not run.state.listed:
                 turn = self._schedule.turns.setdefault(run.id, Turn(run.key, now))
                 self._schedule.set_due(turn, min(turn.due, now))
@@ -184,7 +197,7 @@ class Poller:
             if news_at and not reading.is_partial:
                 return _Polled(seen)
             with self._saving_points:
-                saved = record(self._context, self.source, [seen]).get(run.id)
+                saved = self._record([seen]).get(run.id)
             if saved is None or not reading.is_partial:
                 brief = replace(seen, progress=Progress(trouble=turn.trouble))
                 return _Polled(brief if saved else None, saved=saved)
@@ -229,7 +242,7 @@ class Poller:
             self._release(job.turn, now + min(poll.progress_every, poll.status_every))
         results = {job.run_id: (job, f.result()) for f, job in done.items() if not f.exception()}
         unsaved = [f.result().seen for f in done if not f.exception() and not f.result().saved]
-        saved = record(context, self.source, list(filter(None, unsaved)))
+        saved = self._record(list(filter(None, unsaved)))
         for run_id, (job, polled) in results.items():
             if (run := polled.saved or saved.get(run_id)) and polled.seen and polled.seen.progress:
                 due = next_due(run, polled.seen.progress, polled.has_hung, now, poll)
@@ -238,6 +251,9 @@ class Poller:
                 self._schedule.set_due(job.turn, max(due, step_began))
         if errors := [error for future in done if (error := future.exception())]:
             raise errors[0]
+
+    def _record(self, observations: list[Observation]) -> dict[str, Run]:
+        return {} if self._is_closed else record(self._context, self.source, observations)
 
     def _release(self, turn: Turn, due: float) -> None:
         turn.is_taken, turn.is_under_way, turn.news = False, False, None

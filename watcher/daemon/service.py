@@ -1,72 +1,50 @@
-"""Keeping the daemon turning: the scheduler, the couriers' threads, signals and the watchdog."""
+"""Keeping the daemon turning: the scheduler, reloads, signals and the watchdog."""
 
 import ctypes
 import logging
 import signal
-import threading
 import time
-from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 from apscheduler.triggers.interval import IntervalTrigger
 
-from watcher.config import Settings
 from watcher.daemon import systemd
+from watcher.daemon.configuration import ConfigFiles, Configuration
 from watcher.daemon.context import Context
-from watcher.daemon.courier import Courier
+from watcher.daemon.courier_threads import CourierThreads
 from watcher.daemon.daemon import Daemon
+from watcher.daemon.logs import start_logging
+from watcher.daemon.loops import Loop, is_overdue
+from watcher.daemon.reloading import Reloader
 from watcher.daemon.storage_alarm import StorageAlarm
-from watcher.errors import StorageError, StorageUnavailable
-from watcher.notify.channels import Channel
-from watcher.notify.messages import Composer
-from watcher.sources.protocol import Source
+from watcher.errors import StorageUnavailable
 from watcher.store import Store
-from watcher.times import MINUTE
 
 log = logging.getLogger(__name__)
 
 _SUPERVISE_EVERY = 0.5
+_CHECK_CONFIG_EVERY = 1.0
 _CLOCK_JUMP = 1.0
-_LONGEST_STEP = 5 * MINUTE  # beyond all the timeouts that one step can run into
-_LAST_SEND_GRACE = 3.0
-_COURIER_BUSY, _COURIER_IDLE = 0.5, 10.0
-_COURIER_LINGER = 0.2  # for alerts that come close together to share a message
 _CHORES_AT_LEAST_EVERY = 15.0
-_OTHER_JOBS = 3  # a hung source must not keep any job waiting for a thread
+_MOST_JOBS = 256  # threads are made as needed, and a hung source must keep no job waiting for one
 _M_ARENA_MAX = -8
 
 
-@dataclass
-class Loop:
-    name: str
-    every: float
-    turned_at: float = field(default_factory=time.monotonic)
-
-    @property
-    def is_stuck(self) -> bool:
-        return time.monotonic() - self.turned_at > self.every + _LONGEST_STEP
-
-
 class Service:
-    def __init__(
-        self,
-        settings: Settings,
-        sources: Sequence[Source],
-        channels: Sequence[Channel],
-        composer: Composer,
-    ) -> None:
-        self._settings, self._sources = settings, sources
-        self._channels, self._composer = channels, composer
-        self._alarm = StorageAlarm(settings, channels, composer)
-        self._loops: list[Loop] = []
+    _daemon: Daemon
+    _couriers: CourierThreads
+
+    def __init__(self, files: ConfigFiles, configuration: Configuration) -> None:
+        self._reloader = Reloader(files, configuration)
+        self._alarm = StorageAlarm(configuration)
+        self._loops: dict[object, Loop] = {}  # by step
         self._stopping = False
         # Both it and each trigger are given UTC, because some values of TZ crash APScheduler.
         self._scheduler = BackgroundScheduler(
-            executors={"default": ThreadPoolExecutor(len(sources) + _OTHER_JOBS)},
+            executors={"default": ThreadPoolExecutor(_MOST_JOBS)},
             timezone=UTC,
             job_defaults={"misfire_grace_time": None, "coalesce": True},
         )
@@ -75,33 +53,37 @@ class Service:
         """Returns after SIGTERM or SIGINT. Fetches may still be hanging in other threads."""
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._stop)
+        signal.signal(signal.SIGHUP, self._ask_for_reload)
         _share_one_heap()
         if (store := self._open_store()) is None:
             return
-        context = Context(self._settings, store)
-        daemon = Daemon(context, self._sources, self._channels, self._composer)
-        couriers = self._start(daemon)
+        first = self._reloader.current
+        context = Context(first.settings, store)
+        self._daemon = Daemon(context, first.sources, first.channels, first.composer)
+        self._couriers = CourierThreads(self._daemon, self._alarm.note)
+        self._couriers.start_missing()
+        self._schedule()
+        self._scheduler.start()
         systemd.notify("READY=1")
-        log.info("Watching; alerts go to %s", ", ".join(c.name for c in self._channels))
-        self._supervise(daemon)
+        log.info("Watching; alerts go to %s", ", ".join(c.name for c in first.channels))
+        self._supervise()
 
         systemd.notify("STOPPING=1")
         self._scheduler.shutdown(wait=False)
-        deadline = time.monotonic() + _LAST_SEND_GRACE
-        for listener in context.listeners:
-            listener.set()
-        for thread in couriers:  # a send that is cut off would be repeated at the next start
-            thread.join(max(0.0, deadline - time.monotonic()))
+        self._couriers.stop()
         log.info("Stopped")
 
     def _stop(self, *_: object) -> None:
         self._stopping = True  # a plain flag, because a signal handler must take no lock
 
+    def _ask_for_reload(self, *_: object) -> None:
+        self._reloader.is_asked = True
+
     def _open_store(self) -> Store | None:
         """Waits out a full disk or a lock, since a daemon that exits can warn nobody."""
         while not self._stopping:
             try:
-                store = Store(self._settings.database)
+                store = Store(self._reloader.current.settings.database)
                 store.verify()
                 return store
             except StorageUnavailable as error:
@@ -111,65 +93,70 @@ class Service:
                 time.sleep(1)
         return None
 
-    def _start(self, daemon: Daemon) -> list[threading.Thread]:
-        every = self._settings.poll.status_every
-
-        def chores() -> None:
-            daemon.heartbeat.record_status(self._stuck(daemon))
-            daemon.chores.step()
-
-        def heartbeat() -> None:
-            if not self._alarm.is_failing:
-                daemon.heartbeat.ping_if_well()
-
-        for poller in daemon.pollers:
-            self._schedule(f"polling of {poller.source.info.name}", poller.tick, poller.step)
-        self._schedule("chores", min(every, _CHORES_AT_LEAST_EVERY), chores)
-        if self._settings.heartbeat_url:
-            self._schedule("heartbeat", min(every, _CHORES_AT_LEAST_EVERY), heartbeat)
-        self._scheduler.start()
-        threads = [
-            threading.Thread(target=self._deliver, args=(courier,), daemon=True)
-            for courier in daemon.couriers
+    def _schedule(self) -> None:
+        """Gives each loop that the daemon now needs a job, and has each take a turn at once."""
+        daemon = self._daemon
+        every = min(daemon.context.settings.poll.status_every, _CHORES_AT_LEAST_EVERY)
+        loops = [
+            *(Loop(f"polling of {p.source.info.name}", p.tick, p.step) for p in daemon.pollers),
+            Loop("chores", every, self._do_chores),
+            Loop("heartbeat", every, self._ping),
+            Loop("config", _CHECK_CONFIG_EVERY, self._follow_config),
         ]
-        for thread in threads:
-            thread.start()
-        return threads
+        earlier = self._loops
+        self._loops = {loop.step: earlier.get(loop.step, loop) for loop in loops}
+        for step in earlier.keys() - self._loops.keys():
+            self._scheduler.remove_job(str(id(earlier[step])))
+        for wanted, loop in zip(loops, self._loops.values(), strict=True):
+            loop.every = wanted.every
+            self._scheduler.add_job(
+                loop.turn,
+                IntervalTrigger(seconds=loop.every, timezone=UTC),
+                (self._alarm.note,),
+                id=str(id(loop)),  # a job never runs beside another of the same id
+                replace_existing=True,
+                next_run_time=datetime.now(UTC),
+            )
 
-    def _schedule(self, name: str, every: float, step: Callable[[], object]) -> None:
-        self._loops.append(loop := Loop(name, every))
-        trigger = IntervalTrigger(seconds=every, timezone=UTC)
-        self._scheduler.add_job(self._turn, trigger, (loop, step), next_run_time=datetime.now(UTC))
+    def _do_chores(self) -> None:
+        self._record_status()
+        self._daemon.chores.step()
 
-    def _deliver(self, courier: Courier) -> None:
-        self._loops.append(loop := Loop(f"delivery to {courier.channel.name}", _COURIER_IDLE))
-        while not self._stopping:
-            courier.news.clear()
-            if self._turn(loop, courier.deliver_next) or self._stopping:
-                continue
-            if courier.news.wait(_COURIER_BUSY if courier.has_pending else _COURIER_IDLE):
-                time.sleep(_COURIER_LINGER)
-
-    def _turn(self, loop: Loop, step: Callable[[], object]) -> object:
-        """A loop that only ever crashes does not count as turning, so the watchdog ends it."""
-        result = None
-        try:
-            result = step()
-        except StorageError as error:
-            self._alarm.note(error)
-        except Exception:
-            log.exception("The %s loop failed", loop.name)
-            return None
-        loop.turned_at = time.monotonic()
-        return result
-
-    def _stuck(self, daemon: Daemon) -> list[str]:
-        reads = (
-            Loop(f"reads of {p.source.info.name}", p.tick, p.turned_at) for p in daemon.pollers
+    def _record_status(self) -> None:
+        reloader = self._reloader
+        self._daemon.heartbeat.record_status(
+            self._stuck(), reloader.error, reloader.current.awaiting_restart
         )
-        return [loop.name for loop in (*self._loops, *reads) if loop.is_stuck]
 
-    def _supervise(self, daemon: Daemon) -> None:
+    def _ping(self) -> None:
+        if not self._alarm.is_failing:
+            self._daemon.heartbeat.ping_if_well()
+
+    def _follow_config(self) -> None:
+        reloader, daemon = self._reloader, self._daemon
+        earlier_error = reloader.error
+        if reloader.reload_if_due():
+            fresh = self._alarm.configuration = reloader.current
+            start_logging(fresh.settings.log)
+            for poller in daemon.reconfigure(fresh):
+                self._scheduler.add_job(poller.close)
+            self._schedule()
+        self._couriers.start_missing()
+        if not self._couriers.has_leavers:
+            daemon.adopt_channels()
+        reloader.report(daemon.context)
+        if reloader.error != earlier_error:
+            self._record_status()
+
+    def _stuck(self) -> list[str]:
+        loops = (*self._loops.values(), *self._couriers.loops)
+        hung = (p for p in self._daemon.pollers if is_overdue(p.turned_at, p.tick))
+        return [
+            *(loop.name for loop in loops if loop.is_stuck),
+            *(f"reads of {poller.source.info.name}" for poller in hung),
+        ]
+
+    def _supervise(self) -> None:
         """Runs on the monotonic clock, because the scheduler follows the wall clock anywhere."""
         offset = time.time() - time.monotonic()
         while not self._stopping:
@@ -178,9 +165,10 @@ class Service:
             if abs(offset - last_offset) > _CLOCK_JUMP:
                 log.warning("The clock jumped %+.0f s, or the machine slept", offset - last_offset)
                 for job in self._scheduler.get_jobs():
-                    job.modify(next_run_time=datetime.now(UTC))
+                    with suppress(LookupError):  # a reload has just removed it
+                        job.modify(next_run_time=datetime.now(UTC))
             self._alarm.step()
-            if not self._stuck(daemon):
+            if not self._stuck():
                 systemd.notify("WATCHDOG=1")
 
 

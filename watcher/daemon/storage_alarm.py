@@ -3,10 +3,9 @@
 import logging
 import threading
 import time
-from collections.abc import Sequence
 from dataclasses import replace
 
-from watcher.config import Settings
+from watcher.daemon.configuration import Configuration
 from watcher.errors import StorageError
 from watcher.model import Severity
 from watcher.notify.channels import Channel, SendFailed
@@ -20,11 +19,8 @@ _RETRY_EVERY = 30.0
 
 
 class StorageAlarm:
-    def __init__(self, settings: Settings, channels: Sequence[Channel], composer: Composer) -> None:
-        self._channels, self._composer = channels, composer
-        self._patience = min(settings.rules.blind_after, _LONGEST_SILENCE)
-        # A full disk still takes small writes, so only a stretch without failures is a recovery.
-        self._calm = settings.poll.stale_after + 3 * BUSY_TIMEOUT
+    def __init__(self, configuration: Configuration) -> None:
+        self.configuration = configuration
         self._error: str | None = None
         self._first_at = self._last_at = 0.0
         self._warned: set[str] = set()
@@ -32,7 +28,9 @@ class StorageAlarm:
 
     @property
     def is_failing(self) -> bool:
-        return self._error is not None and time.monotonic() - self._last_at < self._calm
+        # A full disk still takes small writes, so only a stretch without failures is a recovery.
+        calm = self.configuration.settings.poll.stale_after + 3 * BUSY_TIMEOUT
+        return self._error is not None and time.monotonic() - self._last_at < calm
 
     def note(self, error: StorageError) -> None:
         now = time.monotonic()
@@ -44,9 +42,10 @@ class StorageAlarm:
     def step(self) -> None:
         """Tells each channel what it has not been told."""
         now, failing = time.monotonic(), self.is_failing
-        if failing and self._last_at - self._first_at < self._patience:
+        patience = min(self.configuration.settings.rules.blind_after, _LONGEST_SILENCE)
+        if failing and self._last_at - self._first_at < patience:
             return
-        for channel in self._channels:
+        for channel in self.configuration.channels:
             if (channel.name in self._warned) == failing:
                 continue
             earlier, tried_at = self._sending.get(channel.name, (None, 0.0))
@@ -57,7 +56,7 @@ class StorageAlarm:
             thread.start()
 
     def _tell(self, channel: Channel, failing: bool) -> None:
-        if tell_of_storage(channel, self._composer, self._error if failing else None):
+        if tell_of_storage(channel, self.configuration.composer, self._error if failing else None):
             (self._warned.add if failing else self._warned.discard)(channel.name)
             del self._sending[channel.name]
 

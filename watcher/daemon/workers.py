@@ -48,6 +48,13 @@ class Workers:
             if not not_done or left <= _UNHURRIED_FOR:
                 return done
 
+    def close(self) -> None:
+        """Drops the queue, and waits for the jobs under way."""
+        with self._lock:
+            self._queue.clear()
+        self.urgent.shutdown(cancel_futures=True)
+        self._threads.shutdown()
+
     def _keep_up(self) -> None:
         with self._lock:
             now = time.monotonic()

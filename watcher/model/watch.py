@@ -44,6 +44,8 @@ class DaemonStatus:
     has_heartbeat: bool = False
     heartbeat_at: float | None = None
     heartbeat_error: str | None = None
+    config_error: str | None = None  # why the latest edit was not taken
+    awaiting_restart: tuple[str, ...] = ()  # the keys whose edits need one
 
 
 @dataclass(frozen=True, slots=True)

@@ -69,6 +69,9 @@ class Channel:
     def takes_charts(self) -> bool:
         return bool(self._service.attachment_support)
 
+    def has_url_of(self, other: "Channel") -> bool:
+        return self._url == other._url
+
     def fits(self, message: Message) -> bool:
         """Whether one request holds it. Bytes are counted, since services differ on characters."""
         service, (title, body) = self._service, self._text(message)

@@ -79,6 +79,7 @@ def _announce(run: Run, poll: PollContext) -> _Step:
     stop = StopProgress(
         run.choices.auto_stop_chosen_at,
         StopStage.ANNOUNCED,
+        poll.rules.auto_stop_grace,
         is_for_decline=reason == describe_decline(_inputs(run, poll)),
         metric=run.snapshot.metric if run.snapshot else None,
         ordered=_ordered(run),
@@ -93,7 +94,8 @@ def _counted_down(stop: StopProgress, poll: PollContext) -> StopProgress:
     if (told_at := poll.stop_told_at()) is None:
         return stop
     passed = min(poll.watched_for, max(0.0, poll.seen.at - told_at))
-    return replace(stop, stage=StopStage.IN_GRACE, seconds_left=poll.rules.auto_stop_grace - passed)
+    grace = max(stop.seconds_left, poll.rules.auto_stop_grace)  # never less than was announced
+    return replace(stop, stage=StopStage.IN_GRACE, seconds_left=grace - passed)
 
 
 def _decide(run: Run, stop: StopProgress, poll: PollContext) -> _Step:
