@@ -77,6 +77,7 @@ def mute(
     reference: OptionalRun = None,
     kind: KindOption = None,
     length: Annotated[str, typer.Option("--for", metavar="DURATION", help="How long.")] = "1h",
+    as_json: JsonOption = False,
 ) -> None:
     """Hold alerts back, critical ones too. What still matters afterwards is sent then.
 
@@ -86,11 +87,19 @@ def mute(
     """
     watcher = open_watcher(ctx)
     view = watcher.mute(reference, kind=kind, duration=length)
+    if as_json:
+        print_json(view)
+        return
     until = clock_time(view.mute.until, time.time(), watcher.workspace.settings.timezone)
     say(f"Muted {_scope(view.run.label if view.run else None, view.kind)} until {until}.")
 
 
-def unmute(ctx: typer.Context, reference: OptionalRun = None, kind: KindOption = None) -> None:
+def unmute(
+    ctx: typer.Context,
+    reference: OptionalRun = None,
+    kind: KindOption = None,
+    as_json: JsonOption = False,
+) -> None:
     """Lift the mutes of a run, of a kind, or all of them.
 
     \b
@@ -99,6 +108,9 @@ def unmute(ctx: typer.Context, reference: OptionalRun = None, kind: KindOption =
     """
     watcher, scope = open_watcher(ctx), _scope(reference, kind)
     lifted = watcher.unmute(reference, kind=kind)
+    if as_json:
+        print_json({"lifted": lifted, "mutes": watcher.mutes()})
+        return
     say(f"Unmuted {scope}." if lifted else f"There was no mute on {scope}.")
     if left := watcher.mutes():
         say(f"{plural(len(left), 'other mute')} still in force; `watcher unmute` lifts all.")

@@ -10,8 +10,8 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from watcher import __version__
+from watcher.cli.remarks import remarks
 from watcher.errors import WatcherError
-from watcher.text import printable
 
 # Section: {command: (module.function in this package, summary)}.
 COMMANDS = {
@@ -111,9 +111,13 @@ def watcher(
     ctx.obj = config
 
 
+def _before_operands(args: list[str]) -> list[str]:
+    return args[: args.index("--") if "--" in args else None]
+
+
 def _config_first(args: list[str]) -> list[str]:
     """`--config` belongs to `watcher` itself, but people write it anywhere."""
-    for i, arg in enumerate(args[: args.index("--") if "--" in args else None]):
+    for i, arg in enumerate(_before_operands(args)):
         end = i + 2 if arg == "--config" else i + 1 if arg.startswith("--config=") else None
         if end:
             return args[i:] if end > len(args) else [*args[i:end], *args[:i], *args[end:]]
@@ -136,16 +140,31 @@ def main(args: list[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")  # a sparkline must not fail on an ASCII terminal
+    args = sys.argv[1:] if args is None else args
+    remarks.begin(as_json="--json" in _before_operands(args))
     try:
-        args = sys.argv[1:] if args is None else args
-        app(_html_file_optional(_config_first(args)), prog_name="watcher")
+        sys.exit(_run(_html_file_optional(_config_first(args))))
+    finally:
+        remarks.release()
+
+
+def _run(args: list[str]) -> int:
+    """Returns the exit code. Without `--json`, Typer shows its own errors, with the usage."""
+    try:
+        return app(args, prog_name="watcher", standalone_mode=not remarks.as_json) or 0
     except WatcherError as error:
-        print(f"Error: {printable(str(error))}", file=sys.stderr)
-        sys.exit(error.exit_code)
+        return remarks.fail(str(error), error.exit_code)
+    except typer.Abort:
+        return remarks.fail("Aborted.", 1)
+    except typer.TyperException as error:
+        return remarks.fail(error.format_message(), error.exit_code)
     except BrokenPipeError:  # as in `watcher list | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(1)
+        return 1
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        print(f"Error: {printable(f'{place}{error.strerror or error}')}", file=sys.stderr)
-        sys.exit(1)
+        return remarks.fail(f"{place}{error.strerror or error}", 1)
+    except Exception as error:
+        if not remarks.as_json:
+            raise
+        return remarks.fail(f"A bug in watcher: {error!r}. Without --json it shows where.", 1)

@@ -7,11 +7,12 @@ import typer
 
 from watcher.analysis.lifecycle.ending_notices import headline
 from watcher.cli import options
-from watcher.cli.output import print_json, print_table, say, warn
+from watcher.cli.output import print_json, print_table, say
+from watcher.cli.remarks import remarks
 from watcher.cli.session import open_watcher
 from watcher.core import arguments, references, stopping, waiting
 from watcher.core.waiting import Ending, WaitView
-from watcher.errors import UsageError
+from watcher.errors import UsageError, WatcherError
 from watcher.model import Outcome, Phase, Run
 from watcher.sources.castform.inference import Serving
 
@@ -74,7 +75,7 @@ def stop(
     workspace = open_watcher(ctx).workspace
     found = stopping.as_it_stands(workspace, references.resolve(workspace, run))
     if stopping.can_be_stopped(found):
-        (warn if as_json else say)(f"{found.label} is {found.status}. {stopping.WHAT_A_STOP_KEEPS}")
+        say(f"{found.label} is {found.status}. {stopping.WHAT_A_STOP_KEEPS}")
         if not yes:
             _ask_to_stop(found)
     view = stopping.stop(workspace, found)
@@ -117,6 +118,7 @@ def wait(
     """
     patience = None if timeout is None else arguments.seconds("--timeout", timeout)
     expected = options.expected_outcomes(expect)
+    remarks.release()
     views = waiting.wait(open_watcher(ctx).workspace, runs, patience, is_strict=expect is not None)
     if as_json:
         print_json(views)
@@ -142,5 +144,4 @@ def _ask_to_stop(run: Run) -> None:
         raise UsageError("There is no terminal to ask on; add --yes to stop the run.")
     print(f"Stop {run.label}? [y/N] ", end="", file=sys.stderr, flush=True)
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-        warn(f"{run.label} was not stopped.")
-        raise typer.Exit(1)
+        raise WatcherError(f"{run.label} was not stopped.")

@@ -12,7 +12,9 @@ import typer
 from pydantic import SecretStr
 from tzlocal import get_localzone_name
 
-from watcher.cli.output import say, warn
+from watcher.cli.options import JsonOption
+from watcher.cli.output import print_json, say, warn
+from watcher.cli.remarks import remarks
 from watcher.cli.sending import greeting, send_now
 from watcher.config import (
     ChannelSettings,
@@ -68,6 +70,7 @@ def init(
         bool, typer.Option("--castform", help="Watch Castform too, beside those.")
     ] = False,
     force: Annotated[bool, typer.Option("--force", help="Replace an existing config.")] = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Check your sources, set up Slack or mail, send a test, and write a private config.
 
@@ -96,21 +99,24 @@ def init(
         password = smtp_user and (os.environ.get("SMTP_PASSWORD") or _ask("SMTP password", True))
         urls["mail"] = _mail_url(smtp_host, smtp_port, mail_to, mail_from, smtp_user, password)
     urls = urls or _ask_until_usable()
-    if not send_now(_channels(urls), greeting(Settings())):
+    if not all(result.sent for result in send_now(_channels(urls), greeting(Settings()))):
         raise WatcherError("The test message did not get through, so nothing was written.")
 
-    if path.exists():
-        backup = path.with_name(f"{path.name}.backup")
+    backup = path.with_name(f"{path.name}.backup") if path.exists() else None
+    if backup:
         write_privately(backup, read_text(path))
         say(f"Kept the old config as {backup}")
     write_privately(path, first_config(urls, at, _local_zone(), heartbeat_url, sources))
+    if as_json:
+        print_json({"config": path, "backup": backup, "channels": list(urls)})
     say(f"Wrote {path}, readable by you alone. A digest will come at {at:%H:%M} each day.")
     flag = f" --config {path}" if ctx.obj and path != default_config_path() else ""
     say(f"Next: watcher service install{flag}", "bold")
 
 
 def _may_replace(path: Path) -> bool:
-    return sys.stdin.isatty() and typer.confirm(f"{path} already exists. Replace it?")
+    can_ask = sys.stdin.isatty() and not remarks.as_json
+    return can_ask and typer.confirm(f"{path} already exists. Replace it?")
 
 
 def _earlier_sources(path: Path) -> tuple[SourceSettings, ...]:
@@ -138,6 +144,11 @@ def _show_sources(sources: Sequence[SourceSettings]) -> None:
 
 
 def _ask(question: str, is_secret: bool = False, default: str | None = None) -> str:
+    if remarks.as_json:
+        raise UsageError(
+            "With --json nothing is asked: give --slack, --url or --mail-to, and set "
+            "SMTP_PASSWORD for --smtp-user."
+        )
     hide = is_secret and sys.stdin.isatty()
     try:
         answer = typer.prompt(question, default, hide, show_default=bool(default))
@@ -156,7 +167,7 @@ def _ask_until_usable() -> dict[str, str]:
             _channels(urls)
             return urls
         except UsageError as error:
-            if not sys.stdin.isatty():
+            if remarks.as_json or not sys.stdin.isatty():
                 raise
             warn(f"That will not work: {error}")
 

@@ -13,6 +13,7 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
+from watcher.cli.remarks import remarks
 from watcher.core.documents import to_json
 from watcher.text import clip_name, number, printable, without_controls
 
@@ -29,7 +30,10 @@ def console(stderr: bool = False) -> Console:
 
 
 def say(text: str = "", style: str = "", indent: int = 0) -> None:
-    """Wrapped at a terminal's edge; left whole in a pipe."""
+    """Wrapped at a terminal's edge; left whole in a pipe. Under --json, a warning."""
+    if remarks.as_json:
+        warn(text)
+        return
     out, line = console(), Text(printable(text), style)
     if out.is_terminal and max(map(cell_len, line.plain.split()), default=0) <= out.width - indent:
         out.print(Padding(line, (0, 0, 0, indent), expand=False) if indent else line)
@@ -70,7 +74,7 @@ def paragraph(lines: Iterable[object], title: str | None = None) -> None:
 
 def warn(text: str) -> None:
     """On stderr, so that it is safe beside --json."""
-    console(stderr=True).print(Text(printable(text), "yellow"), soft_wrap=True)
+    remarks.warn(text)
 
 
 def print_table(
@@ -115,6 +119,11 @@ def write_page(page: str, asked: str, default_name: str, quietly: bool) -> None:
 
 def print_json(document: object) -> None:
     print(to_json(document))
+
+
+def print_json_line(document: object) -> None:
+    """One of a stream, which its reader gets at once."""
+    print(to_json(document, indent=None), flush=True)
 
 
 def _cell(value: object) -> str:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from watcher.cli import options
-from watcher.cli.output import say, warn
+from watcher.cli.output import print_json, say
 from watcher.cli.runs import AUTO_STOP_WORDS
 from watcher.cli.session import open_watcher
 from watcher.core import arguments, registry
@@ -37,6 +37,7 @@ def add(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="With --auto-stop: announce, but never stop.")
     ] = False,
+    as_json: options.JsonOption = False,
 ) -> None:
     """Watch runs. Adding a run again is harmless, and changes only the options given.
 
@@ -49,18 +50,25 @@ def add(
     workspace, added, refusals = open_watcher(ctx).workspace, [], []
     for result in registry.add(workspace, _with_stdin(references), changes):
         if isinstance(result, WatcherError):
-            warn(f"Not added: {result}")
-            refusals.append(result)
+            refusals.append(f"Not added: {result}")
             continue
-        added.append(run := result.view.run)
-        say(f"Watching {run.label} ({run.status})")
-        if result.judged_by:
-            say(f"Judged by: {result.judged_by}", indent=2)
-        if words := AUTO_STOP_WORDS.get(run.auto_stop):
-            say(f"Auto-stop: {words}", indent=2)
+        added.append(result.view)
+        if not as_json:
+            _print_added(result)
+    if as_json:
+        print_json(added)
     if refusals:
-        raise typer.Exit(1)
-    registry.warn_if_unwatched(workspace, added)
+        raise WatcherError("\n".join(refusals))
+    registry.warn_if_unwatched(workspace, [view.run for view in added])
+
+
+def _print_added(result: registry.Added) -> None:
+    run = result.view.run
+    say(f"Watching {run.label} ({run.status})")
+    if result.judged_by:
+        say(f"Judged by: {result.judged_by}", indent=2)
+    if words := AUTO_STOP_WORDS.get(run.auto_stop):
+        say(f"Auto-stop: {words}", indent=2)
 
 
 def _with_stdin(references: list[str]) -> list[str]:
@@ -77,6 +85,7 @@ def remove(
     purge: Annotated[
         bool, typer.Option("--purge", help="Delete its scalars and alerts too.")
     ] = False,
+    as_json: options.JsonOption = False,
 ) -> None:
     """Stop watching runs. Training goes on, and discovery will not add them again.
 
@@ -84,20 +93,30 @@ def remove(
     Example:
       watcher remove lr3e-5 --purge
     """
-    for view in open_watcher(ctx).remove(*references, purge=purge):
+    views = open_watcher(ctx).remove(*references, purge=purge)
+    if as_json:
+        print_json(views)
+        return
+    for view in views:
         say(
             f"No longer watching {view.run.label}; its history is {'deleted' if purge else 'kept'}."
         )
 
 
-def keep(ctx: typer.Context, reference: options.RunArgument) -> None:
+def keep(
+    ctx: typer.Context, reference: options.RunArgument, as_json: options.JsonOption = False
+) -> None:
     """Cancel a run's auto-stop, announced or not, and let it train on.
 
     \b
     Example:
       watcher keep lr1e-4
     """
-    run = open_watcher(ctx).keep(reference).run
+    view = open_watcher(ctx).keep(reference)
+    run = view.run
     if run.auto_stop is AutoStop.DONE:
         raise WatcherError(f"Too late: auto-stop has already stopped {run.label}.")
-    say(f"Auto-stop is off for {run.label}, which is {run.status}.")
+    if as_json:
+        print_json(view)
+    else:
+        say(f"Auto-stop is off for {run.label}, which is {run.status}.")

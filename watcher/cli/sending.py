@@ -2,21 +2,27 @@
 
 import socket
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import typer
 
 from watcher.cli.options import JsonOption
-from watcher.cli.output import print_json, say, warn
+from watcher.cli.output import print_json, say
 from watcher.cli.session import open_watcher
 from watcher.config import Settings, load_settings
 from watcher.core.workspace import Workspace
 from watcher.daemon.configuration import composer_for
-from watcher.errors import UsageError
+from watcher.errors import UsageError, WatcherError
 from watcher.notify.channels import Channel, SendFailed, open_channel
 from watcher.notify.messages import Composer, Message
+
+
+class Sent(NamedTuple):
+    channel: str
+    sent: bool
+    error: str | None
 
 
 def open_channels(workspace: Workspace) -> list[Channel]:
@@ -25,10 +31,8 @@ def open_channels(workspace: Workspace) -> list[Channel]:
     return [open_channel(channel) for channel in workspace.settings.channels]
 
 
-def send_now(
-    channels: Sequence[Channel], message: Message, tell: Callable[[str], None] = say
-) -> bool:
-    """Says how each channel fared, and returns whether all of them took the message."""
+def send_now(channels: Sequence[Channel], message: Message) -> list[Sent]:
+    """Says how each channel fared, and returns that."""
 
     def attempt(channel: Channel) -> str | None:
         try:
@@ -39,8 +43,13 @@ def send_now(
     with ThreadPoolExecutor(len(channels)) as pool:
         errors = list(pool.map(attempt, channels))
     for channel, error in zip(channels, errors, strict=True):
-        tell(f"{channel.name}: FAILED: {error}" if error else f"{channel.name}: sent")
-    return not any(errors)
+        say(f"{channel.name}: FAILED: {error}" if error else f"{channel.name}: sent")
+    return [Sent(c.name, not error, error) for c, error in zip(channels, errors, strict=True)]
+
+
+def raise_if_unsent(results: Sequence[Sent]) -> None:
+    if failed := [result.channel for result in results if not result.sent]:
+        raise WatcherError(f"The message did not get through to {', '.join(failed)}.")
 
 
 def greeting(settings: Settings) -> Message:
@@ -54,6 +63,7 @@ def test_notify(
     names: Annotated[
         list[str] | None, typer.Argument(metavar="CHANNEL", help="Default: all of them.")
     ] = None,
+    as_json: JsonOption = False,
 ) -> None:
     """Send a test message to each channel, whatever its filters. Exits 1 if any fails.
 
@@ -67,8 +77,10 @@ def test_notify(
     if unknown := [name for name in names or () if name not in known]:
         raise UsageError(f"No channel is named {unknown[0]}; there are: {', '.join(known)}.")
     chosen = [channel for channel in channels if channel.name in (names or known)]
-    if not send_now(chosen, greeting(workspace.settings)):
-        raise typer.Exit(1)
+    results = send_now(chosen, greeting(workspace.settings))
+    if as_json:
+        print_json(results)
+    raise_if_unsent(results)
 
 
 def digest(
@@ -98,8 +110,6 @@ def digest(
         # Those that the daemon's own digest goes to; if none does, the user still asked for it.
         takers = [channel for channel in remote if channel.settings.takes(notice.kind)] or remote
         composer = composer_for(workspace.settings, workspace.asked_config)
-        message = composer.direct(notice.title, notice.lines, now)
-        if not send_now(takers, message, warn if as_json else say):
-            raise typer.Exit(1)
+        raise_if_unsent(send_now(takers, composer.direct(notice.title, notice.lines, now)))
     elif send:
         raise UsageError("There is no channel to send it to. Set one up with `watcher init`.")

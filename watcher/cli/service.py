@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from watcher.cli.output import say, warn
+from watcher.cli.options import JsonOption
+from watcher.cli.output import print_json, say, warn
 from watcher.cli.sending import open_channels
 from watcher.cli.session import open_watcher
 from watcher.config import config_path, default_config_path
@@ -27,6 +28,7 @@ def service(
     only_print: Annotated[
         bool, typer.Option("--print", help="Show the service's file, and change nothing.")
     ] = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Run the daemon in the background: a systemd user unit, or a launchd agent on macOS.
 
@@ -39,12 +41,17 @@ def service(
     workspace, manager = open_watcher(ctx).workspace, managers.this_machines_manager()
     config = config_path(workspace.asked_config)
     command = managers.daemon_command(None if config == default_config_path() else config)
-    if only_print:
-        print(manager.definition(command), end="")
-    elif action is Action.INSTALL:
+    definition = manager.definition(command)
+    if not only_print and action is Action.INSTALL:
         _install(workspace, manager, command)
-    else:
+    elif not only_print:
         _uninstall(manager)
+    if as_json:
+        print_json(
+            {"path": manager.path, "installed": manager.path.exists(), "definition": definition}
+        )
+    elif only_print:
+        print(definition, end="")
 
 
 def _install(workspace: Workspace, manager: managers.Manager, command: list[str]) -> None:

@@ -10,12 +10,12 @@ from pathlib import Path
 from watcher.text import number
 
 
-def to_json(document: object) -> str:
+def to_json(document: object, indent: int | None = 2) -> str:
     """Strict JSON: dataclasses and named tuples become objects, NaN and infinity strings.
 
     A field that is left out of its dataclass's repr is left out here too.
     """
-    return json.dumps(plain(document), indent=2, allow_nan=False)
+    return json.dumps(plain(document), indent=indent, allow_nan=False)
 
 
 def plain(value: object) -> object:

@@ -1,0 +1,68 @@
+"""What a script or an agent relies on: JSON from every change, and from every error."""
+
+import json
+
+import pytest
+
+from tests.diagnosis.hosting import OVERFIT, register, trained
+
+
+@pytest.fixture
+def run(platform):
+    return trained(platform, "run", OVERFIT)
+
+
+def test_each_change_answers_in_json(run, watcher):
+    assert watcher("add", "run", "--auto-stop", "--json").json[0]["auto_stop"] == "armed"
+    assert watcher("keep", "run", "--json").json["auto_stop"] == "off"
+    muted = watcher("mute", "run", "--kind", "eval_peak", "--json").json
+    assert (muted["run_id"], muted["kind"]) == ("run", "eval_peak")
+    assert watcher("unmute", "--json").json == {"lifted": 1, "mutes": []}
+    assert [row["id"] for row in watcher("remove", "run", "--json").json] == ["run"]
+    assert watcher("list", "--json").json == []
+
+
+def test_setting_up_answers_in_json(platform, webhook, watcher):
+    made = watcher("init", "--url", webhook.url, "--json").json
+    assert (made["channels"], made["backup"]) == (["alerts"], None)
+    sent = watcher("test-notify", "--json").json
+    assert sent == [{"channel": "alerts", "sent": True, "error": None}]
+    unit = watcher("service", "install", "--print", "--json").json
+    assert not unit["installed"] and "watcher" in unit["definition"]
+
+
+@pytest.mark.parametrize(
+    "args",
+    [
+        ["status", "typo"],
+        ["status"],
+        ["lisst"],
+        ["list", "--nope"],
+        ["alerts", "--since", "x"],
+        ["mute", "--kind", "x"],
+        ["stop", "run"],
+        ["init"],
+        ["list", "--config", "missing.toml"],
+        ["export", "run", "-o", "missing/run.json"],
+    ],
+)
+def test_an_error_is_one_object_with_the_same_exit_code(monkeypatch, run, watcher, args):
+    with open("/dev/null") as nobody:  # noqa: PTH123
+        monkeypatch.setattr("sys.stdin", nobody)
+        plain, result = watcher(*args), watcher(*args, "--json")
+    error = json.loads(result.err)
+    assert error["exit_code"] == result.code == plain.code != 0
+    assert error["error"] and not result.out
+
+
+def test_a_partial_add_gives_what_was_added_and_what_was_not(run, watcher):
+    result = watcher("add", "run", "typo", "--json")
+    assert (result.code, [row["id"] for row in result.json]) == (1, ["run"])
+    assert "typo" in json.loads(result.err)["error"]
+
+
+def test_warnings_are_inside_an_error_and_beside_a_result(run, store, watcher):
+    register(store, run, age=9999)
+    assert watcher("scalars", "run", "--json").err.startswith("Stale")
+    failed = watcher("scalars", "run", "--mode", "nope", "--json")
+    assert json.loads(failed.err)["warnings"][0].startswith("Stale")
