@@ -34,6 +34,20 @@ _LABELLED = [
         r"[^\s\"'&,;)}<]{8,}",
     )
 ]
+# What a run's name is made of: "baseline", "RandomForest", "SFT", "lr1e", "seed42", "4B", a date.
+_WORD = re.compile(
+    r"[a-z]{0,14}|(?:[A-Z][a-z]{2,11}){1,3}|[A-Z]{1,5}"
+    r"|(?:[A-Z]?[a-z]{0,10}|[A-Z]{2,3})\d{1,5}(?:[a-zBKM]\d{0,2})?|20\d{6}"
+)
+_LONGEST_LONE_WORD = 11
+_KEY_WORDS = {"live", "test", "prod", "proj", "ant", "api", "key", "secret", "password"}
+_SETTING_LABEL = re.compile(
+    r"(?<![a-z])(?:max|min|num|n|per|new|eos|bos|pad|unk|sep|cls|mask|stop|start|end|think|sort"
+    r"|text|label|prompt|answer|input|output|metric|reward|group)[_-]?(?:token|key)\W*$",
+    re.IGNORECASE,
+)
+_COUNT_LABEL = re.compile(r"token\W*$", re.IGNORECASE)
+_COUNT = re.compile(r"\d{1,5}[kKmM]?[\W_]")
 
 
 class KnownSecrets:
@@ -72,10 +86,31 @@ def mask(text: str) -> str:
 
 
 def _mask_by_shape(text: str) -> str:
-    text = _TOKEN_SHAPES.sub(MASK, text)
+    text = _TOKEN_SHAPES.sub(lambda found: found[0] if _is_name(found[0]) else MASK, text)
     for pattern in _LABELLED:
-        text = pattern.sub(rf"\1{MASK}", text)
+        text = pattern.sub(lambda found: found[0] if _is_setting(found) else found[1] + MASK, text)
     return text
+
+
+def _is_name(token: str) -> bool:
+    """Such as "sk_learn_baseline", which only starts like a key."""
+    rest = token[3:]
+    is_one_blob = rest.isalnum() and len(rest) > _LONGEST_LONE_WORD
+    return token.startswith("sk") and not is_one_blob and _is_words(rest)
+
+
+def _is_setting(found: re.Match[str]) -> bool:
+    """Such as "max_token=4096-lr1e-4" or "sort_key=length", in which no credential is meant."""
+    before = found.string[max(0, found.start() - 12) : found.end(1)]
+    value = found.string[found.end(1) : found.end()]
+    is_count = _COUNT_LABEL.search(before) and _COUNT.match(value)
+    return bool(is_count or _SETTING_LABEL.search(before)) and _is_words(value)
+
+
+def _is_words(text: str) -> bool:
+    """Whether it is all short words and numbers, as no random key is, and none says "secret"."""
+    pieces = re.split(r"[\W_]", text)
+    return all(_WORD.fullmatch(piece) and piece.lower() not in _KEY_WORDS for piece in pieces)
 
 
 _mask_by_shape_cached = lru_cache(4096)(_mask_by_shape)  # the same names come with every poll

@@ -3,6 +3,7 @@
 import codecs
 import math
 import re
+import unicodedata
 from pathlib import Path
 
 from watcher.errors import UsageError
@@ -39,12 +40,18 @@ def one_line(text: str, limit: int = 200) -> str:
     return clip(" ".join(printable(head).split()), limit)
 
 
+def spellings(name: str) -> set[str]:
+    """How a name that a user typed or pasted may be stored: cleaned, and with any accents."""
+    clean = one_line(name)
+    return {name, clean, unicodedata.normalize("NFC", clean), unicodedata.normalize("NFD", clean)}
+
+
 def clip(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1].rstrip() + "…"
 
 
 def clip_name(name: str, limit: int) -> str:
-    """In the middle, because the runs of a sweep differ at the end."""
+    """In the middle, because names often differ at the end. `Names` knows where they do."""
     if len(name) <= limit:
         return name
     head = (limit - 1) // 2

@@ -15,7 +15,8 @@ from rich.text import Text
 
 from watcher.cli.remarks import remarks
 from watcher.core.documents import to_json
-from watcher.text import clip_name, number, printable, without_controls
+from watcher.labels import Names
+from watcher.text import number, printable, without_controls
 
 Line = tuple[str, str, int]
 """Its text, style and indent."""
@@ -78,21 +79,25 @@ def warn(text: str) -> None:
 
 
 def print_table(
-    headers: Sequence[str], rows: Iterable[Sequence[object]], shrink: str | None = None
+    headers: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    shrink: str | None = None,
+    spare: Sequence[str] = (),
 ) -> None:
-    """One line a row. In a narrow terminal the `shrink` column gives way."""
+    """One line a row. In a narrow terminal the `shrink` column gives way.
+
+    Names give way only while they can be told apart; then the `spare` columns go, in that order.
+    """
     # By hand, because rich's Table takes two seconds over a thousand rows.
     table = [list(headers), *([_cell(value) for value in row] for row in rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
+    columns = [list(column) for column in zip(*table, strict=True)]
     out = console()
     if shrink and out.is_terminal:
-        excess = sum(widths) + len(_GAP) * (len(widths) - 1) - out.width
-        at = headers.index(shrink)
-        widths[at] = min(widths[at], max(_NARROWEST_COLUMN, widths[at] - excess))
-        if shrink in _NAME_COLUMNS:
-            for row in table:
-                row[at] = clip_name(row[at], widths[at])
-    head, *body = (_GAP.join(map(_fit, row, widths)).rstrip() for row in table)
+        columns = _narrowed(columns, shrink, spare, out.width)
+    widths = list(map(_width, columns))
+    head, *body = (
+        _GAP.join(map(set_cell_size, row, widths)).rstrip() for row in zip(*columns, strict=True)
+    )
     out.print(Text(head, "bold"), soft_wrap=True)
     sys.stdout.writelines(f"{line}\n" for line in body)
 
@@ -132,7 +137,39 @@ def _cell(value: object) -> str:
     return number(value) if isinstance(value, float) else " ".join(printable(str(value)).split())
 
 
-def _fit(cell: str, width: int) -> str:
-    if cell_len(cell) <= width:
-        return set_cell_size(cell, width)
-    return set_cell_size(cell, width - 1) + "…"
+def _width(cells: Iterable[str]) -> int:
+    return max(map(cell_len, cells))
+
+
+def _narrowed(
+    columns: list[list[str]], shrink: str, spare: Sequence[str], width: int
+) -> list[list[str]]:
+    """Each column begins with its header."""
+    widths = {column[0]: _width(column) + len(_GAP) for column in columns}
+    [cells] = [column[1:] for column in columns if column[0] == shrink]
+    room = width - sum(widths.values()) + widths[shrink]
+    if not cells or _width(cells) <= room:
+        return columns
+    limit = max(_NARROWEST_COLUMN, room)
+    is_name = shrink in _NAME_COLUMNS
+    short = _told_apart(cells, limit) if is_name else [_cut(cell, limit) for cell in cells]
+    lacking, dropped = _width(short) - room, []
+    for header in spare:
+        if lacking > 0:
+            lacking -= widths.get(header, 0)
+            dropped.append(header)
+    return [[shrink, *short] if c[0] == shrink else c for c in columns if c[0] not in dropped]
+
+
+def _told_apart(names: list[str], limit: int) -> list[str]:
+    """Within the limit if that leaves them different, and else as little over it as will do."""
+    peers = Names(names)
+    while True:
+        short = {name: _cut(peers.short(name, limit, cell_len), limit) for name in set(names)}
+        if len(set(short.values())) == len(short):
+            return [short[name] for name in names]
+        limit += 1 + limit // 8
+
+
+def _cut(cell: str, width: int) -> str:
+    return cell if cell_len(cell) <= width else set_cell_size(cell, width - 1) + "…"

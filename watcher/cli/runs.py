@@ -34,7 +34,12 @@ def list_runs(ctx: typer.Context, as_json: JsonOption = False) -> None:
     if as_json:
         print_json(views)
     elif views:
-        print_table(_HEADERS, (_row(view, now) for view in views), shrink="RUN")
+        print_table(
+            _HEADERS,
+            (_row(view, now) for view in views),
+            shrink="RUN",
+            spare=("EVAL", "LAST", "LEFT"),
+        )
     else:
         say("No runs are watched yet. The daemon discovers them, or use `watcher add RUN`.")
     if stale := sum(view.stale for view in views):

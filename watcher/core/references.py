@@ -10,7 +10,7 @@ from watcher.errors import StorageError, UsageError, WatcherError
 from watcher.model import Run
 from watcher.sources.errors import AuthFailed, Forbidden, NotFound, SourceError
 from watcher.sources.protocol import Source
-from watcher.text import one_line
+from watcher.text import one_line, spellings
 
 _REMOTE = (SourceKind.CASTFORM, SourceKind.MLFLOW)
 _LOG_SUFFIXES = (".json", ".jsonl", ".csv", ".tsv")
@@ -74,10 +74,10 @@ def candidates(workspace: Workspace, reference: str) -> list[tuple[Source, str]]
 
 def listed_as(workspace: Workspace, name: str) -> list[Run]:
     """The runs of this name in the sources' lists, watched or not."""
-    found = []
+    found, wanted = [], spellings(name)
     for source in workspace.sources():
         with suppress(SourceError):
-            found += [Run(source.info, info) for info in source.list_runs() if info.name == name]
+            found += [Run(source.info, info) for info in source.list_runs() if info.name in wanted]
     return found
 
 

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from watcher.analysis.curves import Summary, differ, outcome_phrase
 from watcher.analysis.metrics import Metric, quantity
 from watcher.diagnosis.missing import Missing, optional
 from watcher.errors import UsageError
+from watcher.labels import Names
 from watcher.model import Outcome, Run
 from watcher.sources.protocol import Source
 from watcher.text import clip_name
@@ -55,9 +56,10 @@ class Comparison:
 
 
 def rank(entries: Sequence[Entry]) -> Comparison:
-    namesakes = Counter(entry.run.label for entry in entries)
-    for entry in entries:
-        run = entry.run
+    peers = Names(entry.run.name or entry.run.id for entry in entries)
+    runs = [replace(entry.run, peers=peers) for entry in entries]
+    namesakes = Counter(run.label for run in runs)
+    for entry, run in zip(entries, runs, strict=True):
         detail = clip_name(run.id, 40) if run.is_on_disk else run.id[:8]
         entry.label = run.label if namesakes[run.label] == 1 else f"{run.label} ({detail})"
     metric = _common_metric(entries)

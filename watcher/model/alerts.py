@@ -168,6 +168,7 @@ class Alert:
     run_key: int | None = None
     run_id: str | None = None
     run_name: str | None = None
+    run_label: str | None = None  # a long name, shortened to where it differs from others
     run_status: str | None = None  # now, which may be later than the alert
     run_has_ended: bool = False  # likewise
     url: str | None = None

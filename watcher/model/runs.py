@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
 
+from watcher.labels import LONGEST_LABEL, Names
 from watcher.model.cost import ActiveTime, Price
 from watcher.model.evals import EvalSnapshot
 from watcher.model.pace import Pace
 from watcher.model.scalars import EvalOverrides
 from watcher.model.sources import Ability, Phase, RunInfo, SourceInfo
-from watcher.text import clip_name
 
 _FAR_SHORT = 0.9  # of the planned steps
 _FLAPS = 3
@@ -118,6 +118,8 @@ class Run:
     snapshot: EvalSnapshot | None = None
     snapshot_with: int | None = None  # a hash of the data and the settings behind the snapshot
     policy: Policy = Policy()
+    # The names that its label must be told apart from.
+    peers: Names = field(default=Names(), compare=False, repr=False)
 
     def with_info(self, info: RunInfo) -> "Run":
         return replace(self, info=self.info.updated(info))
@@ -151,7 +153,7 @@ class Run:
 
     @property
     def label(self) -> str:
-        return clip_name(self.name or self.id, 60)
+        return self.peers.short(self.name or self.id, LONGEST_LABEL)
 
     @property
     def status(self) -> str:

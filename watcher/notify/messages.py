@@ -8,8 +8,9 @@ from datetime import tzinfo
 from itertools import takewhile
 from pathlib import Path
 
+from watcher.labels import LONGEST_IN_LIST, Names
 from watcher.model import Alert, Kind, Notice, Severity
-from watcher.text import clip, clip_name
+from watcher.text import clip
 from watcher.times import MINUTE, clock_time, duration
 
 _LATE = 2 * MINUTE
@@ -100,7 +101,9 @@ class Composer:
             own = tuple(line for line in notice.lines if line not in shared)
             next_step = None if same_step else notice.next_step
             sections.append(self._section(alert, now, notice.title, own, next_step))
-        names = ", ".join(clip_name(a.run_name or a.run_id or "the watcher", 40) for a in alerts)
+        labels = [a.run_label or a.run_name or a.run_id or "the watcher" for a in alerts]
+        peers = Names(labels)
+        names = ", ".join(peers.short(label, LONGEST_IN_LIST) for label in labels)
         title = f"{_headline(notices)} ({len(alerts)}): {clip(names, 120)}"
         return self._message(title, sections, first.kind, severity)
 

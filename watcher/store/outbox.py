@@ -1,6 +1,7 @@
 """One row for each alert and channel, and the mutes that hold rows back."""
 
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 
 from sqlalchemy import (
     ColumnElement,
@@ -13,8 +14,10 @@ from sqlalchemy import (
     select,
 )
 
+from watcher.labels import LONGEST_IN_LIST
 from watcher.model import Alert, Backlog, Delivery, DeliveryState, Kind, Mute
 from watcher.store.alerts import WITH_RUN, alert_from
+from watcher.store.names import names_near
 from watcher.store.tables import alerts, deliveries, mutes
 
 _PROGRESS = ("attempts", "attempted_at", "retry_in", "failing_for", "last_error")
@@ -137,7 +140,19 @@ class Outbox:
                 alert = alert_from(row[: -len(_OWN)])
             channel, state, *progress = row[-len(_OWN) :]
             found.append(Delivery(alert, channel, DeliveryState(state), *progress))
-        return found
+        return self._with_labels(found)
+
+    def _with_labels(self, found: list[Delivery]) -> list[Delivery]:
+        names = {d.alert.run_key or 0: d.alert.run_name or "" for d in found}
+        long = {key: name for key, name in names.items() if len(name) > LONGEST_IN_LIST}
+        peers = names_near(self._connection, long)
+        labels = {key: peers.short(name, LONGEST_IN_LIST) for key, name in long.items()}
+        return [
+            replace(d, alert=replace(d.alert, run_label=label))
+            if (label := labels.get(d.alert.run_key or 0))
+            else d
+            for d in found
+        ]
 
 
 class Mutes:

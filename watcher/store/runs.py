@@ -12,6 +12,7 @@ from pydantic_core import to_json
 from sqlalchemy import ColumnElement, Connection, bindparam, func, or_, select
 
 from watcher.errors import UsageError
+from watcher.labels import LONGEST_LABEL
 from watcher.model import (
     Choices,
     EvalSnapshot,
@@ -23,9 +24,10 @@ from watcher.model import (
     RunInfo,
     SourceInfo,
 )
+from watcher.store.names import names_near
 from watcher.store.sources import parse_source_info
 from watcher.store.tables import runs, sources
-from watcher.text import one_line
+from watcher.text import one_line, spellings
 
 PolicyOf = Callable[[str], Policy]
 """The config's word on the run of a name. Every run that is read is given it."""
@@ -89,11 +91,12 @@ class Runs:
         return sum(not head.settled and not Phase(head.phase).has_ended for head in shown)
 
     def with_keys(self, keys: Collection[int]) -> dict[int, Run]:
-        return {
-            row.key: self._run(*row)
+        found = [
+            self._run(*row)
             for batch in key_batches(keys)
             for row in self._connection.execute(_WITH_KEYS, {"keys": batch}).all()
-        }
+        ]
+        return {run.key: run for run in self._with_peers(found)}
 
     def with_key(self, key: int) -> Run:
         return self.with_keys([key])[key]
@@ -116,12 +119,13 @@ class Runs:
             return None
         # The start of a path is another path, and no abbreviation.
         abbreviates = runs.c.id.startswith(reference, autoescape=True) & ~runs.c.id.contains("/")
+        is_named = runs.c.name.in_(spellings(reference))
         for match in (
             _IS_SHOWN & (runs.c.id == reference),
             runs.c.id == reference,
-            _IS_SHOWN & (runs.c.name == reference),
+            _IS_SHOWN & is_named,
             _IS_SHOWN & abbreviates,
-            runs.c.name == reference,
+            is_named,
             abbreviates,
         ):
             if found := self._where(match):
@@ -131,7 +135,7 @@ class Runs:
     def is_called(self, name: str) -> bool:
         """Whether any run has exactly this name or id."""
         name = name.encode(errors="replace").decode()
-        return bool(self._where(or_(runs.c.name == name, runs.c.id == name)))
+        return bool(self._where(or_(runs.c.name.in_(spellings(name)), runs.c.id == name)))
 
     def handle(self, run: Run) -> str:
         """What to call the run on a command line: its name, if that is plain and unambiguous."""
@@ -174,7 +178,12 @@ class Runs:
 
     def _where(self, match: ColumnElement[bool]) -> list[Run]:
         query = _RUNS.where(match).order_by(runs.c.key)
-        return [self._run(*row) for row in self._connection.execute(query).all()]
+        return self._with_peers([self._run(*row) for row in self._connection.execute(query).all()])
+
+    def _with_peers(self, found: list[Run]) -> list[Run]:
+        long = {run.key for run in found if len(run.name or "") > LONGEST_LABEL}
+        peers = names_near(self._connection, long)
+        return [replace(run, peers=peers) if run.key in long else run for run in found]
 
     def _run(
         self,
