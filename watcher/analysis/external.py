@@ -13,7 +13,9 @@ def describe_external(summary: Summary, evals: Sequence[ExternalEval]) -> list[s
     # An external eval's average is a reward, so it says nothing beside a loss.
     is_reward = summary.metric is not None and summary.metric.direction is Direction.HIGHER
     final = summary.final if is_reward else None
-    best = summary.best if final and summary.best != final else None
+    best = summary.best
+    if not (final and best and best.step and best.value != final.value):
+        best = None
     lines = []
     for external in evals:
         if external.average is not None:

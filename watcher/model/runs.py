@@ -122,7 +122,8 @@ class Run:
     peers: Names = field(default=Names(), compare=False, repr=False)
 
     def with_info(self, info: RunInfo) -> "Run":
-        return replace(self, info=self.info.updated(info))
+        updated = self.info.updated(info)
+        return self if updated is self.info else replace(self, info=updated)
 
     def with_step(self, step: int) -> "Run":
         return replace(self, info=replace(self.info, latest_step=step))

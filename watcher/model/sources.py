@@ -71,14 +71,15 @@ class RunInfo:
 
     def updated(self, newer: "RunInfo") -> "RunInfo":
         """With what a later reply says. What that reply leaves out stays as it was."""
-        if newer == self:
+        if newer is self:
             return self
         said = {name: v for name in _DETAILS if (v := getattr(newer, name)) not in (None, "")}
         if newer.status:
             said |= {name: getattr(newer, name) for name in _STATUS}
             if newer.status != self.status:
                 said.setdefault("activity", None)
-        return replace(self, **said)
+        is_news = any(getattr(self, name) != value for name, value in said.items())
+        return replace(self, **said) if is_news else self
 
 
 _STATUS = ("status", "phase", "failure", "crashed")

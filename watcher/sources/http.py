@@ -3,14 +3,18 @@
 import ipaddress
 import json
 import math
+import ssl
 import threading
 import time
 import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
 from email.utils import parsedate_to_datetime
-from typing import Any
-from urllib.parse import urlsplit
+from functools import lru_cache
+from itertools import chain
+from typing import Any, TypeVar
+from urllib.parse import urlencode, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import httpx
@@ -43,6 +47,9 @@ _LARGE_REPLY = 8 * 10**6
 _INFLATED_PIECE = 2**20
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 
+Made = TypeVar("Made")
+
+_parsed = lru_cache(4096)(httpx.URL)  # parsing an address is a tenth of a request's cost
 _request = threading.local()  # the deadline of this thread's request
 
 
@@ -50,13 +57,16 @@ class Transport:
     def __init__(self, max_reply_size: int, requests_per_second: float) -> None:
         self._max_reply_size = max_reply_size
         self._rate_limit = RateLimit(requests_per_second)
-        self._connections: dict[str, httpx.HTTPTransport] = {}  # by host
+        # By host, the latest used last. A pool of httpx's checks all its sockets at each request.
+        self._idle: defaultdict[str, list[httpx.HTTPTransport]] = defaultdict(list)
+        self._tls: ssl.SSLContext | None = None  # shared, because it is slow to make
         self._lock = threading.Lock()
         self._reading_large_reply = threading.Lock()
 
     def close(self) -> None:
-        for connections in self._connections.values():
-            connections.close()
+        with self._lock:
+            for connection in chain.from_iterable(self._idle.values()):
+                connection.close()
 
     def request(
         self,
@@ -78,10 +88,14 @@ class Transport:
             left = max(deadline - time.monotonic(), 0.001)
             silence = httpx.Timeout(min(left, _LONGEST_SILENCE) if method == "GET" else left)
             extensions = {"timeout": silence.as_dict(), "trace": _hold_reads_to_the_deadline}
+            address = _parsed(f"{url}?{urlencode(params)}" if params else url)
             request = httpx.Request(
-                method, url, params=params, json=payload, headers=headers, extensions=extensions
+                method, address, json=payload, headers=headers, extensions=extensions
             )
-            with closing(self._connections_for(request.url).handle_request(request)) as response:
+            with (
+                self._connection_to(address) as connection,
+                closing(connection.handle_request(request)) as response,
+            ):
                 body = self._read(response, deadline)
         except (httpx.TimeoutException, TimeoutError):
             raise TimedOut(f"{host} took too long to answer") from None
@@ -92,11 +106,17 @@ class Transport:
             raise _error_for(response, body, host)
         return body
 
-    def _connections_for(self, url: httpx.URL) -> httpx.HTTPTransport:
+    @contextmanager
+    def _connection_to(self, url: httpx.URL) -> Iterator[httpx.HTTPTransport]:
+        """For one request at a time."""
         with self._lock:
-            if url.host not in self._connections:
-                self._connections[url.host] = connections_for(url)
-            return self._connections[url.host]
+            idle = self._idle[url.host]
+            self._tls = self._tls or _explained(httpx.create_ssl_context)
+            connection = idle.pop() if idle else connections_for(url, self._tls)
+        try:
+            yield connection
+        finally:
+            idle.append(connection)
 
     def _read(self, response: httpx.Response, deadline: float) -> bytes:
         limit, body = self._max_reply_size, bytearray()
@@ -156,17 +176,20 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def connections_for(url: httpx.URL) -> httpx.HTTPTransport:
+def connections_for(url: httpx.URL, tls: ssl.SSLContext | None = None) -> httpx.HTTPTransport:
     """Below httpx's Client, whose cookies and redirects we do not want and would pay for.
 
     Proxy variables are honoured, except for this machine: no proxy can reach it.
     """
     proxies = {} if is_loopback(url.host) or proxy_bypass(url.host) else getproxies()
     proxy = proxies.get(url.scheme) or proxies.get("all")
+    proxy = f"http://{proxy}" if proxy and "://" not in proxy else proxy
+    return _explained(lambda: httpx.HTTPTransport(verify=tls or True, proxy=proxy))
+
+
+def _explained(make: Callable[[], Made]) -> Made:
     try:
-        return httpx.HTTPTransport(
-            proxy=f"http://{proxy}" if proxy and "://" not in proxy else proxy
-        )
+        return make()
     except (ImportError, OSError, ValueError, httpx.InvalidURL) as error:
         cause = one_line(str(error))
         raise UsageError(f"A proxy or certificate variable needs fixing: {cause}") from None
