@@ -45,11 +45,12 @@ def test_a_digest_tells_each_runs_outcome(platform, rig, evening):
     for step in range(7):
         going.record(step, train={"reward": 0.1})
         rig.poll(every=HOUR)
-    title, first, second, third, blind = rig.last_text.splitlines()
+    title, first, second, third, active, blind = rig.last_text.splitlines()
     assert title == "DIGEST: 1 failed, 1 finished, 1 running, blind for 4 h"
     assert first == "FAILED broken before its first step. Its logs show no error."
     assert second == "COMPLETE done: 0.4 → 0.67, beat the baseline."
     assert third.startswith("RUNNING going at step 6/90")
+    assert active.startswith("Active for about ")
     assert blind.startswith("BLIND from 1 Jan 22:02 to 02:02: HTTP 503")
 
 

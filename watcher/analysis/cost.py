@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from watcher.model import ActiveTime, Phase, Run, TimeBasis
-from watcher.text import number
-from watcher.times import HOUR, duration
+from watcher.text import number, plural
+from watcher.times import HOUR, MINUTE, duration
 
 _SYMBOLS = frozenset("$€£¥")
 _BASIS_WORDS = {
@@ -62,16 +62,24 @@ def active_before_we_looked(run: Run, now: float | None) -> ActiveTime | None:
 
 
 def amount(hours: float, cost: float | None, unit: str | None) -> str:
-    """Such as "31 credits" or "$31"; without a price, "2 h 35 min"."""
+    """Such as "31 credits" or "$31"; without a price, "2.6 h"."""
     if cost is None:
-        return duration(hours * HOUR)
-    figure = f"{cost:,.0f}" if cost >= 10 else number(float(f"{cost:.2g}"))
-    return f"{unit}{figure}" if unit in _SYMBOLS else f"{figure} {unit}"
+        return _time(hours)
+    return f"{unit}{rounded(cost)}" if unit in _SYMBOLS else f"{rounded(cost)} {unit}"
+
+
+def rounded(estimate: float) -> str:
+    return f"{estimate:,.0f}" if estimate >= 10 else number(round(float(f"{estimate:.2g}"), 2))
+
+
+def _time(hours: float) -> str:
+    """Hours are what is paid for, so they do not turn into days."""
+    return f"{rounded(hours)} h" if hours >= 1 else duration(hours * HOUR)
 
 
 def describe_spending(spent: Spending, is_live: bool) -> str:
     """Such as "about 48 credits for 4 h so far; about 72 credits by its end"."""
-    time = f"for {duration(spent.hours * HOUR)}" if spent.cost is not None else "active"
+    time = f"for {_time(spent.hours)}" if spent.cost is not None else "active"
     parts = [f"about {amount(spent.hours, spent.cost, spent.unit)} {time}{' so far' * is_live}"]
     if spent.projected_hours is not None:
         total = amount(spent.projected_hours, spent.projected_cost, spent.unit)
@@ -89,7 +97,7 @@ def describe_total(runs: Iterable[Run]) -> str | None:
     """The cost of several runs, as sentences. It is in hours unless each of them has a price."""
     each = [spending(run) for run in runs]
     known = [spent for spent in each if spent]
-    if not (hours := sum(spent.hours for spent in known)):
+    if (hours := sum(spent.hours for spent in known)) < MINUTE / HOUR:
         return None
     is_priced = all(spent.cost is not None for spent in known)
 
@@ -97,9 +105,8 @@ def describe_total(runs: Iterable[Run]) -> str | None:
         cost = sum(cost or 0 for _, cost in figures) if is_priced else None
         return amount(sum(time or 0 for time, _ in figures), cost, known[0].unit)
 
-    spent_so_far = total([(s.hours, s.cost) for s in known])
-    text = f"Cost: about {spent_so_far} ({number(hours)} h)"
-    text = text if is_priced else f"Active for about {number(hours)} h in all"
+    so_far = total([(s.hours, s.cost) for s in known])
+    text = f"Cost: about {so_far} ({_time(hours)})" if is_priced else f"Active for about {so_far}"
     if any(s.hours_after_keep for s in known):
         late = total([(s.hours_after_keep, s.cost_after_keep) for s in known])
         text += f", {late} of it after the steps to keep"
@@ -107,9 +114,9 @@ def describe_total(runs: Iterable[Run]) -> str | None:
         end = total([(s.projected_hours or s.hours, s.projected_cost or s.cost) for s in known])
         text += f"; about {end} by the end"
     if rough := sum(s.basis is TimeBasis.CREATION for s in known):
-        text += f". Counted from creation for {rough}"
+        text += f". Counted from creation for {plural(rough, 'run')}"
     if incomplete := len(each) - sum(s.basis is not TimeBasis.FIRST_SIGHT for s in known):
-        text += f". Time is missing for {incomplete}"
+        text += f". Time is missing for {plural(incomplete, 'run')}"
     return f"{text}."
 
 

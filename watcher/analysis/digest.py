@@ -4,16 +4,20 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, datetime, time, timedelta, tzinfo
 
+from watcher.analysis.cost import describe_total, left_to_save
+from watcher.analysis.group_notices import describe_choice, describe_group, failure_line, has_failed
+from watcher.analysis.groups import by_group, rank_group
 from watcher.analysis.lifecycle.ending_notices import headline
 from watcher.analysis.standing import describe_trouble, result_phrase, trouble
 from watcher.config import Settings
-from watcher.model import Kind, Notice, Outage, Outcome, Phase, Run, SourceHealth
+from watcher.model import Kind, Notice, Outage, Outcome, Run, SourceHealth
 from watcher.text import plural
 from watcher.times import clock_time, duration
 
 _MOST_RUNS = 40
 _MOST_OUTAGES = 5
-_SECTIONS = ("failed", "running with trouble", "diverged", "cut short", "finished", "running")
+_NEED_THE_USER = ("failed", "running with trouble", "diverged", "cut short")
+_SECTIONS = (*_NEED_THE_USER, "finished", "running")
 
 
 def last_due(at: time, now: float, zone: tzinfo | None) -> float:
@@ -26,12 +30,9 @@ def last_due(at: time, now: float, zone: tzinfo | None) -> float:
 
 
 def runs_of_interest(runs: Sequence[Run], since: float) -> list[Run]:
-    """Those that are still going, or ended in the period while we watched."""
-    return [
-        run
-        for run in runs
-        if run.is_live or (not run.state.dormant and (run.state.status_since or since) >= since)
-    ]
+    """Those that there is news of, and the rest of their groups: an earlier run may be the best."""
+    groups = {run.group for run in runs if run.group and _is_news(run, since)}
+    return [run for run in runs if run.group in groups or _is_news(run, since)]
 
 
 def outages_since(
@@ -52,29 +53,57 @@ def digest(
     runs: Sequence[Run],
     open_conditions: Mapping[int, Collection[str]],
     outages: Sequence[Outage],
+    since: float,
     now: float,
     settings: Settings,
 ) -> Notice:
-    """`open_conditions` holds their names, by run key. What needs the user comes first."""
+    """What needs the user, then each group's ranking, then the other runs.
 
-    def clock(at: float) -> str:
-        return clock_time(at, now, settings.timezone)
+    `open_conditions` holds their names, by run key.
+    """
+    runs = runs_of_interest(runs, since)
+    troubles = {run.key: trouble(open_conditions.get(run.key, ())) for run in runs}
+    sections = {run.key: _section(run, troubles[run.key]) for run in runs}
+    news = [run for run in runs if _is_news(run, since)]
+    news.sort(key=lambda run: _SECTIONS.index(sections[run.key]))
+    urgent = [run for run in news if sections[run.key] in _NEED_THE_USER]
+    others = [run for run in news if not run.group and sections[run.key] not in _NEED_THE_USER]
 
-    entries = [(run, trouble(open_conditions.get(run.key, ()))) for run in runs]
-    entries.sort(key=lambda entry: _SECTIONS.index(_section(*entry)))
-    counts = Counter(_section(*entry) for entry in entries)
+    def listed(some: Sequence[Run], room: int) -> list[str]:
+        more = [f"And {plural(len(some) - room, 'more run')}."] if len(some) > room else []
+        return [_line(run, troubles[run.key], now, settings) for run in some[:room]] + more
+
+    lines, choices = listed(urgent, _MOST_RUNS), []
+    for group, members in by_group(runs).items():
+        ranking = rank_group(members)
+        lines += describe_group(group, members, ranking, troubles, told=urgent[:_MOST_RUNS])
+        choices.append(describe_choice(ranking, troubles))
+    lines += listed(others, max(0, _MOST_RUNS - len(urgent)))
+    if cost := describe_total(run for run in news if not run.group):
+        lines.append(f"Outside the groups: {cost}" if choices else cost)
+
+    counts = Counter(sections[run.key] for run in news)
     tally = [f"{counts[name]} {name}" for name in _SECTIONS if counts[name]] or ["no runs"]
-    lines = [_line(run, found, now, settings) for run, found in entries[:_MOST_RUNS]]
-    if len(runs) > _MOST_RUNS:
-        lines.append(f"And {plural(len(runs) - _MOST_RUNS, 'more run')}.")
     if blind_for := sum(outage.end - outage.start for outage in outages):
         tally.append(f"blind for {duration(blind_for)}")
+    choice = f"; {choices[0]}" if len(choices) == 1 and choices[0] else ""
+    lines += _blindness(outages, bool(blind_for), now, settings.timezone)
+    return Notice(Kind.DIGEST, f"DIGEST: {', '.join(tally)}{choice}", tuple(lines), "watcher list")
+
+
+def _is_news(run: Run, since: float) -> bool:
+    """Whether it is still going, or ended in the period while we watched."""
+    return run.is_live or (not run.state.dormant and (run.state.status_since or since) >= since)
+
+
+def _blindness(
+    outages: Sequence[Outage], has_lasted: bool, now: float, zone: tzinfo | None
+) -> list[str]:
+    lines = []
     for outage in outages[-_MOST_OUTAGES:]:
-        period = f" from {clock(outage.start)} to {clock(outage.end)}" if blind_for else ""
-        lines.append(f"BLIND{period}: {outage.reason}.")
-    if not outages:
-        lines.append("The watcher was never blind.")
-    return Notice(Kind.DIGEST, f"DIGEST: {', '.join(tally)}", tuple(lines), "watcher list")
+        start, end = (clock_time(at, now, zone) for at in (outage.start, outage.end))
+        lines.append(f"BLIND{f' from {start} to {end}' if has_lasted else ''}: {outage.reason}.")
+    return lines or ["The watcher was never blind."]
 
 
 def _is_same(one: Outage, other: Outage) -> bool:
@@ -85,7 +114,7 @@ def _section(run: Run, found: Sequence[Kind]) -> str:
     has_diverged = run.snapshot is not None and run.snapshot.outcome is Outcome.DIVERGED
     if not run.ended:
         return "running with trouble" if found or has_diverged else "running"
-    if run.phase is Phase.FAILED or run.info.crashed:
+    if has_failed(run):
         return "failed"
     if headline(run) != "COMPLETE":
         return "cut short"
@@ -93,6 +122,8 @@ def _section(run: Run, found: Sequence[Kind]) -> str:
 
 
 def _line(run: Run, found: Sequence[Kind], now: float, settings: Settings) -> str:
+    if run.group and has_failed(run):  # the ranking says what is left of it
+        return failure_line(run)
     is_plain_completion = headline(run) == "COMPLETE" and run.snapshot
     start = f"{headline(run)} {run.label}{'' if is_plain_completion else run.at_step}"
     result, polled_at = result_phrase(run, found), run.state.polled_at
@@ -104,5 +135,6 @@ def _line(run: Run, found: Sequence[Kind], now: float, settings: Settings) -> st
     if polled_at and run.is_stale(now, settings.poll.stale_after):
         sentences.append(f"As of {duration(now - polled_at)} ago")
     elif run.seconds_left:
-        sentences.append(f"About {duration(run.seconds_left)} left")
+        saving = f", and {cost} to save" if found and (cost := left_to_save(run)) else ""
+        sentences.append(f"About {duration(run.seconds_left)} left{saving}")
     return f"{'. '.join(sentences)}."

@@ -40,6 +40,7 @@ class Ranking:
     unranked: tuple[Run, ...]  # those without one
     judged_otherwise: tuple[Run, ...]  # by another eval than most of the group
     behind: dict[int, Behind]  # by run key
+    is_open: bool  # some runs are live, so it may change
 
     @property
     def leaders(self) -> list[Place]:
@@ -83,6 +84,7 @@ def rank_group(runs: Sequence[Run]) -> Ranking:
             for run, own in alike
             if run.is_live and (lag := _behind(own, [s for _, s in alike if s is not own], sign))
         },
+        is_open=any(run.is_live for run in runs),
     )
 
 

@@ -29,7 +29,11 @@ def _watched_runs(incomplete: str) -> list[str]:
 _run = partial(typer.Argument, metavar="RUN", help=_RUN_HELP, autocompletion=_watched_runs)
 
 RunArgument = Annotated[str, _run()]
-RunsArgument = Annotated[list[str], _run()]
+RunsArgument = Annotated[list[str], _run(help=f"{_RUN_HELP} Or a pattern, or a group.")]
+PatternsArgument = Annotated[
+    list[str] | None,
+    _run(metavar="[PATTERN]...", help="Such as 'gsm-*', or a group. Default: every run."),
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 HtmlOption = Annotated[
     str | None,

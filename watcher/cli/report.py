@@ -70,7 +70,7 @@ def data_age(run: Run) -> str:
 def _print_report(result: Report, called: str, zone: tzinfo | None) -> None:
     run, summary = result.run, result.summary
     say(f"{run.label}: {run.status}, step {run.progress}, {data_age(run)}", "bold")
-    paragraph(result.outcome())
+    paragraph([*result.outcome(), *result.cost()])
     if summary.metric and len(summary.curve) > 1:
         say()
         train = [("·", result.train.curve)] if result.train else []

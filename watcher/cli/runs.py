@@ -1,14 +1,17 @@
 """The watched runs, as stored."""
 
 import time
+from typing import Annotated
 
 import typer
 
+from watcher.analysis.cost import Spending, describe_spending, describe_total, rounded
 from watcher.analysis.standing import describe_trouble, is_broken, result_phrase
-from watcher.cli.options import JsonOption, RunArgument
+from watcher.cli.options import JsonOption, PatternsArgument, RunArgument
 from watcher.cli.output import print_fields, print_json, print_table, say, warn
 from watcher.cli.session import open_watcher
 from watcher.core.runs import RunView
+from watcher.core.selection import Order
 from watcher.model import AutoStop, Outcome, Point, Run, StopStage
 from watcher.text import number, plural, sparkline
 from watcher.times import brief_duration, clock_time, duration
@@ -23,27 +26,66 @@ _HEADERS = ("RUN", "STATUS", "STEP", "LEFT", "OUTCOME", "KEEP", "BEST", "LAST", 
 _RECENT_ALERTS = 5
 
 
-def list_runs(ctx: typer.Context, as_json: JsonOption = False) -> None:
-    """Show the watched runs: status, progress, time left, evals, and the age of the data.
+def list_runs(
+    ctx: typer.Context,
+    patterns: PatternsArgument = None,
+    status: Annotated[
+        str | None, typer.Option(metavar="WORD", help="Such as live, ended or failed,cancelled.")
+    ] = None,
+    group: Annotated[str | None, typer.Option(metavar="NAME", help="One group's runs.")] = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="DURATION", help='Runs active within, such as "7d".')
+    ] = None,
+    sort: Annotated[
+        str | None, typer.Option(metavar="|".join(Order), help="Default: live runs first.")
+    ] = None,
+    limit: Annotated[int | None, typer.Option(metavar="N", help="The first N only.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show the watched runs: status, progress, time left, evals, cost, and the age of the data.
 
     \b
     Example:
-      watcher list
+      watcher list 'gsm-*' --since 7d --sort best --limit 5
     """
-    views, now = open_watcher(ctx).runs(), time.time()
+    order = sort or (None if as_json else Order.LIVE)
+    views = open_watcher(ctx).runs(
+        *patterns or (), status=status, group=group, since=since, sort=order, limit=limit
+    )
     if as_json:
         print_json(views)
     elif views:
-        print_table(
-            _HEADERS,
-            (_row(view, now) for view in views),
-            shrink="RUN",
-            spare=("EVAL", "LAST", "LEFT"),
-        )
+        _print_runs(views, time.time())
+    elif patterns or status or group or since:
+        say("No watched run fits.")
     else:
         say("No runs are watched yet. The daemon discovers them, or use `watcher add RUN`.")
     if stale := sum(view.stale for view in views):
         warn(f"Stale (!): the data on {plural(stale, 'run')}. See `watcher health`.")
+
+
+def _print_runs(views: list[RunView], now: float) -> None:
+    is_priced = any(view.cost is not None for view in views)
+    has_groups = any(view.group for view in views)
+    headers = (*_HEADERS, "COST" if is_priced else "HOURS", *["GROUP"] * has_groups)
+    rows = (
+        [*_row(view, now), _estimate(view.spending, is_priced), *[view.group] * has_groups]
+        for view in views
+    )
+    print_table(headers, rows, shrink="RUN", spare=("HOURS", "GROUP", "EVAL", "LAST", "LEFT"))
+    if is_priced and (total := describe_total(view.run for view in views)):
+        say(total)
+
+
+def _estimate(spent: Spending | None, is_priced: bool) -> str | None:
+    """So far, and by the run's end: "~48→72"."""
+    if spent is None:
+        return None
+    if spent.cost is not None:
+        figures, unit = (spent.cost, spent.projected_cost), ""
+    else:
+        figures, unit = (spent.hours, spent.projected_hours), "h" * is_priced
+    return f"~{'→'.join(rounded(figure) for figure in figures if figure is not None)}{unit}"
 
 
 def _row(view: RunView, now: float) -> list[object]:
@@ -88,10 +130,12 @@ def status(ctx: typer.Context, reference: RunArgument, as_json: JsonOption = Fal
         {
             "Id": run.id,
             "Source": view.source,
+            "Group": view.group,
             "Status": status + ("" if run.key and run.is_watched else " (not watched)"),
             "Trouble": describe_trouble(view.trouble) or run.state.failure_cause,
             "Outcome": result_phrase(run, view.trouble),
             "Step": run.progress + left,
+            "Cost": describe_spending(view.spending, run.is_live) if view.spending else None,
             "Activity": run.info.activity,
             "Errors": f"{run.error_count:,}" if run.error_count else None,
             "Judged by": view.judged_by,

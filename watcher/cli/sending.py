@@ -2,19 +2,21 @@
 
 import socket
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, NamedTuple
 
 import typer
 
-from watcher.cli.options import JsonOption
+from watcher.cli.options import JsonOption, PatternsArgument
 from watcher.cli.output import print_json, say
 from watcher.cli.session import open_watcher
 from watcher.config import Settings, load_settings
 from watcher.core.workspace import Workspace
 from watcher.daemon.configuration import composer_for
 from watcher.errors import UsageError, WatcherError
+from watcher.model import Notice
 from watcher.notify.channels import Channel, SendFailed, open_channel
 from watcher.notify.messages import Composer, Message
 
@@ -85,11 +87,17 @@ def test_notify(
 
 def digest(
     ctx: typer.Context,
+    patterns: PatternsArgument = None,
+    only: Annotated[
+        str | None, typer.Option("--channel", metavar="NAME", help="As this channel gets it.")
+    ] = None,
     since: Annotated[str, typer.Option(metavar="DURATION", help="How far to look back.")] = "24h",
     send: Annotated[bool, typer.Option("--send", help="Send it to the channels too.")] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Summarise the night: outcomes, what still runs, and any time the watcher was blind.
+    """Summarise the night: what needs you, each group's winner, the cost, and any blind time.
+
+    With --send, each channel gets the digest of the runs that it follows.
 
     \b
     Example:
@@ -98,7 +106,7 @@ def digest(
     watcher = open_watcher(ctx)
     workspace, now = watcher.workspace, time.time()
     channels = open_channels(workspace) if send else []
-    view = watcher.digest(since)
+    view = watcher.digest(since, runs=patterns or (), channel=only)
     notice = view.notice
     if as_json:
         print_json(view)
@@ -106,10 +114,18 @@ def digest(
         say(notice.title, "bold")
         for line in notice.lines:
             say(line, indent=2)
-    if remote := [channel for channel in channels if not channel.settings.is_terminal]:
+    if remote := [c for c in channels if not c.settings.is_terminal and only in (None, c.name)]:
         # Those that the daemon's own digest goes to; if none does, the user still asked for it.
         takers = [channel for channel in remote if channel.settings.takes(notice.kind)] or remote
-        composer = composer_for(workspace.settings, workspace.asked_config)
-        raise_if_unsent(send_now(takers, composer.direct(notice.title, notice.lines, now)))
+        audiences: dict[Notice, list[Channel]] = defaultdict(list)
+        for channel in takers:
+            own = watcher.digest(since, runs=patterns or (), channel=channel.name)
+            if own.runs or not patterns:
+                audiences[own.notice].append(channel)
+        if not audiences:
+            raise UsageError("No channel follows any of these runs, so nothing was sent.")
+        compose = composer_for(workspace.settings, workspace.asked_config).direct
+        sent = (send_now(to, compose(n.title, n.lines, now)) for n, to in audiences.items())
+        raise_if_unsent([result for results in sent for result in results])
     elif send:
         raise UsageError("There is no channel to send it to. Set one up with `watcher init`.")

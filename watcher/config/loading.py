@@ -25,6 +25,19 @@ ChannelCheck = Callable[[ChannelSettings], object]
 """Raises UsageError for a channel that cannot be used."""
 
 _URL_KEYS = ("url", "url_env", "url_file")
+_OTHER_WORDS = {
+    word: key
+    for words, key in (
+        ("name names pattern patterns glob runs", "match"),
+        ("price rate cost", "per_hour"),
+        ("currency", "unit"),
+        ("sweep", "group"),
+        ("limit max_cost", "budget"),
+        ("ignore", "watch"),
+        ("match", "runs"),
+    )
+    for word in words.split()
+}
 
 
 def default_config_path() -> Path:
@@ -147,6 +160,8 @@ def _name_of(place: tuple[int | str, ...], table: Table) -> str:
 def _suggestion(place: tuple[int | str, ...]) -> str:
     *section, key = (part for part in place if isinstance(part, str))
     keys = list(setting_names(Settings))
+    if (meant := _OTHER_WORDS.get(key.lower())) and (*section, meant) in keys:
+        return f'; did you mean "{meant}"?'
     if guess := nearest(key.lower(), [name for *home, name in keys if home == section]):
         return f'; did you mean "{guess}"?'
     homes = {name: home for *home, name in keys}

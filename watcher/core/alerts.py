@@ -1,12 +1,16 @@
 """Alerts with their deliveries, mutes, and the digest."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from watcher.analysis.digest import runs_of_interest
-from watcher.core.runs import RunView, run_views, watched_runs
+from watcher.core.patterns import no_run_fits
+from watcher.core.runs import RunView, judged_afresh, run_views
+from watcher.core.selection import Selection
 from watcher.core.workspace import Workspace
-from watcher.daemon.chores import write_digest
+from watcher.daemon.summaries import followed, write_digest
+from watcher.errors import UsageError
 from watcher.model import (
     Alert,
     DaemonStatus,
@@ -124,9 +128,19 @@ def unmute(workspace: Workspace, run: Run | None, kind: Kind | None) -> int:
         return before - len(db.mutes.active(now))
 
 
-def digest(workspace: Workspace, seconds: float) -> DigestView:
-    now = time.time()
-    runs = runs_of_interest(watched_runs(workspace), now - seconds)
+def digest(
+    workspace: Workspace, seconds: float, patterns: Sequence[str] = (), channel: str | None = None
+) -> DigestView:
+    """Of the runs that fit a pattern, and that the channel of this name follows."""
+    now, channels = time.time(), {c.name: c for c in workspace.settings.channels}
+    if channel is not None and channel not in channels:
+        raise UsageError(f"--channel: expected one of {', '.join(channels)}.")
+    with workspace.store.reading() as db:
+        runs = Selection(patterns).of(db.runs.watched(), workspace.settings)
+    if patterns and not runs:
+        raise no_run_fits(workspace, patterns[0])
+    runs = runs_of_interest(followed(runs, channels.get(channel or "")), now - seconds)
+    runs = judged_afresh(workspace, runs)
     with workspace.store.reading() as db:
         sources = db.facts.get(DaemonStatus).sources or [s.info.id for s in workspace.sources()]
         notice = write_digest(db, runs, sources, now - seconds, now, workspace.settings)

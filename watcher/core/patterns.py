@@ -49,10 +49,14 @@ def select(workspace: Workspace, pattern: str, unwatched: bool = False) -> list[
     if unwatched or not found:
         found = {run.id: run for run in fitting(_listed(workspace), pattern)} | found
     if not found:
-        guess = nearest(pattern, workspace.settings.groups - {pattern})
-        advice = f'Did you mean the group "{guess}"?' if guess else "See `watcher list`."
-        raise WatcherError(f'No run fits "{one_line(pattern, 80)}". {advice}')
+        raise no_run_fits(workspace, pattern)
     return list(found.values())
+
+
+def no_run_fits(workspace: Workspace, pattern: str) -> WatcherError:
+    guess = nearest(pattern, workspace.settings.groups - {pattern})
+    advice = f'Did you mean the group "{guess}"?' if guess else "See `watcher list`."
+    return WatcherError(f'No run fits "{one_line(pattern, 80)}". {advice}')
 
 
 def _listed(workspace: Workspace) -> list[Run]:

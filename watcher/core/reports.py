@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from watcher.analysis.curves import PairedGain, Summary, steps_to_pair
+from watcher.analysis.cost import Spending, spending
+from watcher.analysis.curves import PairedGain, Summary, snapshot, steps_to_pair
 from watcher.analysis.judgement import rewards_to_pair, with_snapshot
 from watcher.analysis.training_health import TrainingHealth
 from watcher.core.loading import Loaded, load
@@ -40,6 +41,9 @@ class JudgedView:
     gain: PairedGain | None
     noise: float | None
     curve: tuple[Point, ...]
+    group: str | None
+    cost: float | None
+    spending: Spending | None
 
 
 @dataclass(frozen=True)
@@ -173,6 +177,7 @@ def _remember_rewards(workspace: Workspace, loaded: Loaded) -> None:
 
 
 def _judged(run: Run, summary: Summary, stale: bool) -> dict[str, Any]:
+    spent = spending(replace(run, snapshot=snapshot(summary)))
     return {
         "id": run.id,
         "name": run.name,
@@ -192,4 +197,7 @@ def _judged(run: Run, summary: Summary, stale: bool) -> dict[str, Any]:
         "gain": summary.paired,
         "noise": summary.noise,
         "curve": tuple(summary.curve.points()),
+        "group": run.group,
+        "cost": spent.cost if spent else None,
+        "spending": spent,
     }

@@ -11,6 +11,7 @@ from watcher.analysis.judgement import has_current_snapshot, overrides_for, with
 from watcher.analysis.metrics import choose_metric, eval_scalars
 from watcher.analysis.standing import trouble
 from watcher.core.loading import Loaded, load_stored
+from watcher.core.selection import Selection
 from watcher.core.workspace import Workspace
 from watcher.daemon.stored_runs import with_current_snapshots
 from watcher.model import AutoStop, Direction, EvalOverrides, History, Kind, Outcome, Point, Run
@@ -57,9 +58,10 @@ class StatusView(RunView):
     loaded: Loaded = field(repr=False)
 
 
-def watched_runs(workspace: Workspace) -> list[Run]:
+def selected_runs(workspace: Workspace, selection: Selection) -> list[Run]:
     with workspace.store.reading() as db:
-        return judged_afresh(workspace, db.runs.watched())
+        runs = selection.of(db.runs.watched(), workspace.settings)
+    return selection.arranged(judged_afresh(workspace, runs))
 
 
 def judged_afresh(workspace: Workspace, runs: Sequence[Run]) -> list[Run]:

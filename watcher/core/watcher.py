@@ -6,7 +6,8 @@ A method imports its module when it is called, so that no command pays for the o
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -60,11 +61,23 @@ class Watcher:
     def close(self) -> None:
         self.workspace.close()
 
-    def runs(self) -> list[RunView]:
-        """The watched runs, as stored."""
-        from watcher.core.runs import run_views, watched_runs
+    def runs(
+        self,
+        *patterns: str,
+        status: str | None = None,
+        group: str | None = None,
+        since: Duration | None = None,
+        sort: str | None = None,
+        limit: int | None = None,
+    ) -> list[RunView]:
+        """The watched runs, as stored. A pattern is shell-style, or the name of a group."""
+        from watcher.core.runs import run_views, selected_runs
+        from watcher.core.selection import Order, Selection
 
-        return run_views(self.workspace, watched_runs(self.workspace))
+        start = None if since is None else time.time() - arguments.length("--since", since)
+        order = None if sort is None else arguments.choice("--sort", Order, sort)
+        selection = Selection(patterns, status, group, start, order, limit)
+        return run_views(self.workspace, selected_runs(self.workspace, selection))
 
     def status(self, run: Reference) -> StatusView:
         from watcher.core.runs import status
@@ -162,10 +175,13 @@ class Watcher:
 
         return alerts(self.workspace, since)
 
-    def digest(self, since: Duration = "24h") -> DigestView:
+    def digest(
+        self, since: Duration = "24h", *, runs: Sequence[str] = (), channel: str | None = None
+    ) -> DigestView:
+        """`runs` are patterns or groups. With `channel`, it is the digest that this one gets."""
         from watcher.core.alerts import digest
 
-        return digest(self.workspace, arguments.length("--since", since))
+        return digest(self.workspace, arguments.length("--since", since), runs, channel)
 
     def health(self) -> HealthView:
         from watcher.core.health import health

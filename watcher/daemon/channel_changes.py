@@ -35,7 +35,7 @@ def _hand_over(db: Transaction, announcer: Announcer, removed: str, new: set[str
         alert, heirs = delivery.alert, []
         if not db.outbox.has_reached_anyone(alert.id):
             heirs = announcer.takers_of(alert)
-        if alert.notice.kind is Kind.DIGEST:  # the channels that were there got their own
+        if alert.notice.kind in (Kind.DIGEST, Kind.GROUP_ENDED):  # older channels got their own
             heirs = [name for name in heirs if name in new]
         db.outbox.requeue(alert.id, heirs)
         reason = "the channel was removed" + (f"; it goes to {', '.join(heirs)}" if heirs else "")

@@ -1,18 +1,16 @@
-"""What is due by the clock rather than by a poll: reminders, the digest, expiry and retention."""
+"""What follows from no one poll: reminders, the ends of groups, the digest and retention."""
 
 import logging
 from collections.abc import Sequence
 
-from watcher.analysis.digest import digest, last_due, outages_since, runs_of_interest
-from watcher.config import Settings
+from watcher.analysis.digest import last_due
 from watcher.daemon.announce import Announcer
 from watcher.daemon.context import Context
-from watcher.daemon.stored_runs import purge, with_current_snapshots
+from watcher.daemon.stored_runs import purge
+from watcher.daemon.summaries import announce_ended_groups, send_digests
 from watcher.model import (
     DigestMark,
-    Firing,
     Kind,
-    Notice,
     Phase,
     Run,
     Severity,
@@ -37,6 +35,7 @@ class Chores:
         now = context.clock.now()
         with context.announcing() as (db, announcer):
             self._remind(db, announcer, now)
+            announce_ended_groups(db, announcer, now, context.settings)
             self._send_digest(db, announcer, now, may_wait)
         if context.settings.retention and context.clock.steady() >= self._next_purge:
             self._next_purge = context.clock.steady() + min(context.settings.retention, HOUR)
@@ -76,10 +75,7 @@ class Chores:
         if may_wait and self._polls_may_catch_up(db, now):
             return
         self._digest_waiting_since = None
-        runs = runs_of_interest(db.runs.watched(), told_until)
-        runs = with_current_snapshots(db, runs, settings)
-        notice = write_digest(db, runs, self.source_ids, told_until, now, settings)
-        announcer.about_watcher([Firing(notice)])
+        send_digests(db, announcer, self.source_ids, told_until, now, settings)
         db.facts.put(DigestMark(now))
 
     def _polls_may_catch_up(self, db: Transaction, now: float) -> bool:
@@ -108,15 +104,3 @@ class Chores:
 
 def _is_old(run: Run, ended_before: float) -> bool:
     return run.state.settled and (run.state.status_since or ended_before) < ended_before
-
-
-def write_digest(
-    db: Transaction,
-    runs: Sequence[Run],
-    source_ids: Sequence[str],
-    since: float,
-    now: float,
-    settings: Settings,
-) -> Notice:
-    outages = outages_since(list(map(db.sources.health, source_ids)), since, now, settings)
-    return digest(runs, db.conditions.of_runs([run.key for run in runs]), outages, now, settings)

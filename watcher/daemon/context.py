@@ -35,7 +35,8 @@ class Context:
     is_one_off: bool = False  # one poll and delivery, as under cron
 
     def __post_init__(self) -> None:
-        self.store.policy_of = self.settings.policy_of
+        # Not the bound method, because an edited config replaces the settings.
+        self.store.policy_of = lambda name: self.settings.policy_of(name)
 
     @contextmanager
     def announcing(self) -> Iterator[tuple[Transaction, Announcer]]:

@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Iterator
 
-from watcher.config import Settings
+from watcher.config import Settings, recipients
 from watcher.daemon.health import RESTART, Check, check_channels, check_daemon, check_polling
 from watcher.model import FILES, DaemonStatus, Kind, Mute, Run, SourceHealth, SourceInfo
 from watcher.store import Store
@@ -24,6 +24,7 @@ def check_overnight(store: Store, settings: Settings, is_running: bool, now: flo
     if is_running and status.at:  # what a dead daemon once had says nothing about the next one
         checks += [*filter(None, logins), *channels, _heartbeat(status, now), *_config(status)]
     checks += _reach(settings, status if is_running else DaemonStatus(), mutes, now)
+    checks += _routing(runs, settings)
     return [*checks, _disk(store), _runs(runs, status, settings, now)]
 
 
@@ -75,6 +76,15 @@ def _reach(
         hides_failures = any(m.run_key is None and m.kind in (None, Kind.FAILED) for m in mutes)
         detail = f"{plural(len(mutes), 'mute')} in force, for up to {longest}"
         yield Check("mutes", detail, "watcher unmute" if hides_failures else None)
+
+
+def _routing(runs: list[Run], settings: Settings) -> Iterator[Check]:
+    """If no channel at all takes failures, the check on the channels has said so."""
+    takers = [c for c in recipients(settings.channels, Kind.FAILED) if not c.is_terminal]
+    unheard = [r for r in runs if r.is_live and not any(c.follows(r.name or r.id) for c in takers)]
+    if takers and unheard:
+        detail = f"a failure of {_names(unheard)} would reach nobody"
+        yield Check("routing", detail, "add them to a channel's `runs`, or set watch = false")
 
 
 def _disk(store: Store) -> Check:

@@ -1,9 +1,10 @@
 """One run's outcome, judged on eval and never on train."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from watcher.analysis import metrics
+from watcher.analysis.cost import describe_spending, spending
 from watcher.analysis.curves import (
     Summary,
     describe_evidence,
@@ -11,6 +12,7 @@ from watcher.analysis.curves import (
     is_overfitting,
     outcome_phrase,
     salvage_phrase,
+    snapshot,
 )
 from watcher.analysis.external import describe_external
 from watcher.analysis.lifecycle.ending_notices import headline
@@ -78,6 +80,13 @@ class Report:
         is_misleading = self.setback and self.summary.outcome is Outcome.IMPROVED
         result = salvage_phrase(self.summary) if is_misleading else outcome_phrase(self.summary)
         return "; ".join(filter(None, [self.setback, result]))
+
+    def cost(self) -> list[str]:
+        spent = spending(replace(self.run, snapshot=snapshot(self.summary)))
+        if spent is None or not spent.hours:
+            return []
+        label = "Time" if spent.cost is None else "Cost"
+        return [f"{label}: {describe_spending(spent, self.run.is_live)}."]
 
     def next_command(self, handle: str) -> str:
         """The `watcher` arguments that take the diagnosis one step further."""

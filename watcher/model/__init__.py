@@ -50,7 +50,7 @@ from watcher.model.sources import (
     RunInfo,
     SourceInfo,
 )
-from watcher.model.watch import Action, DaemonStatus, DigestMark, Outage, SourceHealth
+from watcher.model.watch import Action, DaemonStatus, DigestMark, GroupMark, Outage, SourceHealth
 
 __all__ = [
     "FILES",
@@ -77,6 +77,7 @@ __all__ = [
     "Finding",
     "Firing",
     "Flapping",
+    "GroupMark",
     "History",
     "Kind",
     "LogEntry",

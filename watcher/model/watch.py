@@ -56,6 +56,13 @@ class DigestMark:
 
 
 @dataclass(frozen=True, slots=True)
+class GroupMark:
+    """The last alert that has been checked for being the end of a group."""
+
+    alert_id: int = 0
+
+
+@dataclass(frozen=True, slots=True)
 class Action:
     """Something that a user did, and where the order came from."""
 

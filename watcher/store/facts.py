@@ -6,12 +6,12 @@ from pydantic import TypeAdapter
 from pydantic_core import to_json
 from sqlalchemy import Connection, bindparam, select
 
-from watcher.model import DaemonStatus, DigestMark
+from watcher.model import DaemonStatus, DigestMark, GroupMark
 from watcher.store.tables import facts
 
-Fact = TypeVar("Fact", DaemonStatus, DigestMark)
+Fact = TypeVar("Fact", DaemonStatus, DigestMark, GroupMark)
 
-_NAMES = {DaemonStatus: "daemon", DigestMark: "digest"}
+_NAMES = {DaemonStatus: "daemon", DigestMark: "digest", GroupMark: "groups"}
 _READERS: dict[type, TypeAdapter[Any]] = {kind: TypeAdapter(kind) for kind in _NAMES}
 _GET = select(facts.c.value).where(facts.c.name == bindparam("fact"))
 _UPDATE = facts.update().where(facts.c.name == bindparam("fact"))

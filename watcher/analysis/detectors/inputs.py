@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from watcher.analysis.cost import left_to_save
 from watcher.analysis.curves import Summary, summarize_curve
 from watcher.analysis.divergence import supervised_loss, train_reward
 from watcher.analysis.logs import decisive_line, is_error
@@ -94,7 +95,8 @@ class DetectorInput:
             return None
         left = f": {plural(run.steps_left, 'step')} left" if run.steps_left else ""
         time = f", about {duration(run.seconds_left)}" if run.seconds_left else ""
-        return f"Now at step {run.progress}{left}{time}."
+        saving = f"; {cost} left to save" if (cost := left_to_save(run)) else ""
+        return f"Now at step {run.progress}{left}{time}{saving}."
 
     def describe_errors_after(self, step: int) -> str | None:
         """A failing judge scores zero, which looks just like a model gone wrong."""

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from watcher.analysis.cost import left_to_save
 from watcher.analysis.curves import describe_best
 from watcher.analysis.detectors import reason_to_stop, suspected_outage
 from watcher.analysis.detectors.decline import describe_decline, has_recovered
@@ -75,7 +76,8 @@ def _announce(run: Run, poll: PollContext) -> _Step:
     plan = "If that still holds then, the run is stopped. To let it train on, run the line below."
     if run.auto_stop is AutoStop.DRY_RUN:
         title, plan = f"{title} (dry run)", "This is a dry run: nothing will be stopped."
-    notice = Notice(Kind.AUTO_STOP, title, (reason, plan), f"watcher keep {RUN}")
+    saving = [f"A stop would save {cost}."] if (cost := left_to_save(run)) else []
+    notice = Notice(Kind.AUTO_STOP, title, (reason, *saving, plan), f"watcher keep {RUN}")
     stop = StopProgress(
         run.choices.auto_stop_chosen_at,
         StopStage.ANNOUNCED,

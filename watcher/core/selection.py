@@ -1,0 +1,110 @@
+"""Filtering and sorting a long list of runs."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum, auto
+from typing import Any
+
+from watcher.analysis.cost import spending
+from watcher.config import Settings
+from watcher.config.values import nearest
+from watcher.core.patterns import fitting
+from watcher.errors import UsageError
+from watcher.model import Direction, Kind, Phase, Run
+from watcher.text import one_line
+
+_STATUS_WORDS = {"live", "ended", "ended_early", "quiet", "active", *Phase} | {
+    kind for kind in Kind if kind.is_ending
+}
+
+
+class Order(StrEnum):
+    LIVE = auto()  # live runs, and then the others, latest first
+    AGE = auto()
+    NAME = auto()
+    BEST = auto()
+    COST = auto()
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Whatever is left out lets every run through."""
+
+    patterns: Sequence[str] = ()
+    status: str | None = None  # one word, or several with commas
+    group: str | None = None
+    active_since: float | None = None
+    order: Order | None = None  # None is the order in which they were first seen
+    limit: int | None = None
+
+    def of(self, runs: Sequence[Run], settings: Settings) -> list[Run]:
+        """Those that pass the filters. This needs no snapshots."""
+        found = _with_status(runs, self.status) if self.status else list(runs)
+        if self.patterns:
+            keys = {run.key for pattern in self.patterns for run in fitting(found, pattern)}
+            found = [run for run in found if run.key in keys]
+        if self.group is not None:
+            _check("--group", self.group, settings.groups, "a [[runs]] table sets a group")
+            found = [run for run in found if run.group == self.group]
+        if (since := self.active_since) is not None:
+            found = [run for run in found if run.is_live or _last_active(run) >= since]
+        return found
+
+    def arranged(self, runs: Sequence[Run]) -> list[Run]:
+        if self.limit is not None and self.limit < 1:
+            raise UsageError("--limit must be at least 1.")
+        order = self.order or (Order.LIVE if self.limit else None)
+        return (sorted(runs, key=_SORT_KEYS[order]) if order else list(runs))[: self.limit]
+
+
+def _with_status(runs: Sequence[Run], written: str) -> list[Run]:
+    wanted = {word.strip().lower().replace("-", "_") for word in written.split(",")}
+    known = _STATUS_WORDS | {run.status.lower() for run in runs}
+    for word in wanted:
+        _check("--status", word, known, "try live, ended, complete or failed")
+    return [run for run in runs if wanted & _status_words(run)]
+
+
+def _status_words(run: Run) -> set[str]:
+    if run.info.crashed:
+        return {"ended", "ended_early", Phase.FAILED}
+    if run.ended_early:
+        return {"ended", "ended_early"}
+    if not (run.is_live or run.ended):
+        return {run.status}
+    return {run.status.lower(), run.phase, "live" if run.is_live else "ended"}
+
+
+def _check(option: str, word: str, known: set[str], advice: str) -> None:
+    if word not in known:
+        hint = f'did you mean "{guess}"?' if (guess := nearest(word, known)) else f"{advice}."
+        raise UsageError(f'{option}: there is no "{one_line(word, 60)}"; {hint}')
+
+
+def _last_active(run: Run) -> float:
+    """When imported history was first seen says nothing about its age."""
+    seen_until = None if run.state.dormant else run.state.status_since
+    return run.info.updated_at or seen_until or run.info.created_at or 0
+
+
+def _by_best(run: Run) -> tuple[bool, str, float]:
+    """Runs that are judged alike stand together, so that a loss is not sorted against a reward."""
+    if not (run.snapshot and run.snapshot.best):
+        return True, "", 0
+    sign = 1 if run.snapshot.direction is Direction.LOWER else -1
+    return False, run.snapshot.metric or "", sign * run.snapshot.best.value
+
+
+def _by_cost(run: Run) -> tuple[float, float]:
+    spent = spending(run)
+    return (-(spent.cost or 0), -spent.hours) if spent else (math.inf, 0)
+
+
+_SORT_KEYS: dict[Order, Callable[[Run], Any]] = {
+    Order.LIVE: lambda run: -math.inf if run.is_live else -_last_active(run),
+    Order.AGE: lambda run: -(run.info.created_at or _last_active(run)),
+    Order.NAME: lambda run: (run.name or run.id).casefold(),
+    Order.BEST: _by_best,
+    Order.COST: _by_cost,
+}

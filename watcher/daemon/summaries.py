@@ -1,0 +1,95 @@
+"""Messages about many runs. A channel's is about the runs that it follows, and no others."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from watcher.analysis.digest import digest, outages_since, runs_of_interest
+from watcher.analysis.group_notices import group_ended
+from watcher.analysis.groups import by_group
+from watcher.config import ChannelSettings, Settings, recipients
+from watcher.daemon.announce import Announcer
+from watcher.daemon.stored_runs import with_current_snapshots
+from watcher.model import Firing, GroupMark, Kind, Notice, Run
+from watcher.store import Transaction
+from watcher.times import DAY
+
+
+def followed(runs: Sequence[Run], channel: ChannelSettings | None) -> list[Run]:
+    return [run for run in runs if channel is None or channel.follows(run.name or run.id)]
+
+
+def write_digest(
+    db: Transaction,
+    runs: Sequence[Run],
+    source_ids: Sequence[str],
+    since: float,
+    now: float,
+    settings: Settings,
+) -> Notice:
+    outages = outages_since(list(map(db.sources.health, source_ids)), since, now, settings)
+    opened = db.conditions.of_runs([run.key for run in runs if run.is_live])
+    return digest(runs, opened, outages, since, now, settings)
+
+
+def send_digests(
+    db: Transaction,
+    announcer: Announcer,
+    source_ids: Sequence[str],
+    since: float,
+    now: float,
+    settings: Settings,
+) -> None:
+    runs = with_current_snapshots(db, runs_of_interest(db.runs.watched(), since), settings)
+
+    def write(own: list[Run]) -> list[Notice]:
+        return [write_digest(db, own, source_ids, since, now, settings)]
+
+    _tell_each(announcer, Kind.DIGEST, runs, write, settings)
+
+
+def announce_ended_groups(
+    db: Transaction, announcer: Announcer, now: float, settings: Settings
+) -> None:
+    """Goes by the endings that were announced, so imported history and new tables cause nothing."""
+    if not settings.groups or not (alerts := db.alerts.after(db.facts.get(GroupMark).alert_id)):
+        return
+    db.facts.put(GroupMark(alerts[-1].id))
+    just_ended = {
+        alert.run_key
+        for alert in alerts
+        if alert.notice.kind.is_ending or alert.notice.kind is Kind.AUTO_STOP
+        if alert.run_has_ended and now - alert.at < DAY
+    }
+    if not just_ended:
+        return
+
+    def write(own: list[Run]) -> list[Notice]:
+        return [
+            group_ended(group, with_current_snapshots(db, runs, settings))
+            for group, runs in by_group(own).items()
+            if len(runs) > 1 and all(map(_is_over, runs))
+            if any(run.key in just_ended and not run.state.flapping.is_on for run in runs)
+        ]
+
+    _tell_each(announcer, Kind.GROUP_ENDED, db.runs.watched(), write, settings)
+
+
+def _is_over(run: Run) -> bool:
+    return run.state.dormant or (run.ended and not run.has_unannounced_end)
+
+
+def _tell_each(
+    announcer: Announcer,
+    kind: Kind,
+    runs: Sequence[Run],
+    write: Callable[[list[Run]], list[Notice]],
+    settings: Settings,
+) -> None:
+    """Channels that would be told the same share an alert. If none takes it, it is only stored."""
+    told: dict[Notice, list[str]] = defaultdict(list)
+    takers: Sequence[ChannelSettings | None] = recipients(settings.channels, kind)
+    for channel in takers or [None]:
+        for notice in write(followed(runs, channel)):
+            told[notice] += [channel.name] if channel else []
+    for notice, names in told.items():
+        announcer.about_watcher([Firing(notice)], only_on=names)
