@@ -53,7 +53,8 @@ def test_other_trouble_is_no_verdict_on_the_checkpoint(platform, run, watcher, r
 
 def test_step_and_model_can_be_given(run, watcher):
     run.launch_args = {}
-    assert watcher("checkpoint", "run").code == 2
+    advised = watcher("checkpoint", "run")
+    assert advised.code == 1 and "watcher checkpoint run --search --model" in advised.err
     given = watcher("checkpoint", "run", "--step", 7, "--model", "Org/Big", "--json")
     assert given.json["model"] == "ft:big:run:7"
 

@@ -45,7 +45,7 @@ COMMANDS = {
         "logs": ("logs.logs", "Show a run's logs and events."),
         "rollouts": ("rollouts.rollouts", "List or audit a run's examples."),
         "rollout": ("rollouts.rollout", "Show one transcript, with its gold answer."),
-        "checkpoint": ("control.checkpoint", "Ask whether the best checkpoint is served."),
+        "checkpoint": ("checkpoint.checkpoint", "Find the best checkpoint that exists."),
         "stop": ("control.stop", "Stop a run."),
         "wait": ("control.wait", "Block until runs end."),
         "export": ("scalars.export", "Write a run's history as JSON or CSV."),

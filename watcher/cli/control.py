@@ -1,4 +1,4 @@
-"""`checkpoint`, `stop` and `wait`: acting on a run."""
+"""`stop` and `wait`: acting on a run."""
 
 import sys
 from typing import Annotated
@@ -14,48 +14,8 @@ from watcher.core import arguments, references, stopping, waiting
 from watcher.core.waiting import Ending, WaitView
 from watcher.errors import UsageError, WatcherError
 from watcher.model import Outcome, Phase, Run
-from watcher.sources.castform.inference import Serving
 
 TIMED_OUT = 3
-_SERVING = {
-    Serving.SERVED: "Served: the inference service answered from this checkpoint.",
-    Serving.NOT_YET: "Not yet: it may still be loading ({reason}). Try again in a few minutes.",
-    Serving.NOT_AVAILABLE: (
-        "Not available ({reason}). Not every step is saved: try a nearby one with --step."
-    ),
-}
-
-
-def checkpoint(
-    ctx: typer.Context,
-    run: options.RunArgument,
-    step: Annotated[
-        int | None, typer.Option(min=0, metavar="N", help="By default, the step to keep.")
-    ] = None,
-    model: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="The base model, or a checkpoint's whole ft:… name."),
-    ] = None,
-    timeout: Annotated[
-        str, typer.Option(metavar="DURATION", help="How long to retry while it loads.")
-    ] = "30s",
-    as_json: options.JsonOption = False,
-) -> None:
-    """Ask whether the best step's checkpoint is served. This spends credits, for one token.
-
-    Exits 0 when it is served, and 1 when it is not yet served or not available.
-
-    \b
-    Example:
-      watcher checkpoint lr1e-4 --step 100
-    """
-    view = open_watcher(ctx).checkpoint(run, step=step, model=model, timeout=timeout)
-    if as_json:
-        print_json(view)
-    else:
-        say(view.model, "bold")
-        say(_SERVING[view.state].format(reason=view.reason))
-    raise typer.Exit(0 if view.state is Serving.SERVED else 1)
 
 
 def stop(

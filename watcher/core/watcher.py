@@ -35,6 +35,8 @@ Reference = str | os.PathLike[str]
 Duration = str | float
 """Seconds, or text such as "2h"."""
 
+MOST_PROBES = 12
+
 
 class Watcher:
     """Reads and actions on your runs, with the settings that the command would use.
@@ -158,16 +160,21 @@ class Watcher:
         self,
         run: Reference,
         *,
+        search: bool = False,
+        max_probes: int = MOST_PROBES,
         step: int | None = None,
         model: str | None = None,
         timeout: Duration = 30,
     ) -> CheckpointView:
-        """Whether the checkpoint to keep is served. This spends credits, for one token."""
-        from watcher.core.checkpoints import checkpoint
+        """Whether the checkpoint to keep exists, or with `search` the best one that does.
+
+        On Castform each probe spends credits, for one token.
+        """
+        from watcher.core.checkpoints import Wanted, checkpoint
 
         patience = arguments.seconds("--timeout", timeout)
         found = references.resolve(self.workspace, os.fspath(run))
-        return checkpoint(self.workspace, found, step, model, patience)
+        return checkpoint(self.workspace, found, Wanted(step, model, search, max_probes, patience))
 
     def alerts(self, since: int = 0) -> list[AlertView]:
         """Oldest first; only those after the id `since`."""

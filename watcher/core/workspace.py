@@ -21,7 +21,7 @@ _LACKS = {
     Ability.LOGS: "keeps no logs; read the trainer's own output",
     Ability.STOP: "cannot stop it; end the trainer's process yourself",
     Ability.ROLLOUTS: "keeps no rollouts",
-    Ability.CHECKPOINT: "serves no checkpoints",
+    Ability.CHECKPOINT: "does not show which checkpoints exist",
 }
 
 

@@ -1,56 +1,67 @@
 """Whether a checkpoint is served. No route lists them, so only asking for a token can tell."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from watcher.analysis.curves import Summary
-from watcher.errors import UsageError, WatcherError
+from watcher.model import CheckpointState
 from watcher.sources.castform import inference
 from watcher.sources.castform.client import Client
-from watcher.sources.castform.inference import Serving
-from watcher.sources.protocol import Source
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 8.0
+_FIRST_PAUSE_OF_SEARCH = 1.0  # its few retries must cover more time
 _ANSWER_TIME = 120.0  # a cold model may load while the request waits
+_USUAL_SAVE_INTERVALS = (20, 50)
 
 
 @dataclass(frozen=True, slots=True)
 class Probe:
+    step: int | None  # None for the latest, and for a name that the user gave
     model: str
-    state: Serving
-    attempts: int
+    state: CheckpointState
     reason: str | None
 
 
-def step_to_ask_for(summary: Summary) -> int | None:
-    """The step to keep, or else the best; None, for the latest, when there is no eval."""
-    if summary.keep is None and summary.best and summary.best.step == 0:
-        raise WatcherError(
-            "The best eval is the one at step 0, before any training, so no checkpoint improves "
-            "on the base model. To ask for one all the same, give --step."
-        )
-    chosen = summary.keep or summary.best
-    return chosen.step if chosen else None
-
-
-def model_name(source: Source, run_id: str, step: int | None, base: str | None) -> str:
-    if not (base := base or inference.base_model(source.launch_args(run_id))):
-        raise UsageError("The launch arguments name no base model; give it with --model.")
-    return inference.checkpoint_name(base, run_id, step)
+def steps_to_probe(ranked: Sequence[int], most: int) -> list[int]:
+    """Best first. If not all can be asked for, a quarter go to the steps most likely saved."""
+    if len(ranked) <= most:
+        return list(ranked)
+    round_steps = (next((s for s in ranked if s % n == 0), None) for n in _USUAL_SAVE_INTERVALS)
+    likely = [step for step in (*round_steps, max(ranked)) if step is not None][: most // 4]
+    chosen = list(dict.fromkeys([*likely, *ranked]))[:most]
+    return [step for step in ranked if step in chosen]
 
 
 def probe_until_served(
-    client: Client, model: str, patience: float, on_retry: Callable[[str], None]
-) -> Probe:
-    deadline, pause, attempts = time.monotonic() + patience, _FIRST_PAUSE, 0
+    client: Client,
+    models: dict[int | None, str],
+    patience: float,
+    most: int | None,
+    on_retry: Callable[[str], None],
+) -> list[Probe]:
+    """Every request that it took to find the first of `models` that is served.
+
+    Each is asked for once, until one answers. Those before it that may still be loading are then
+    asked for again, within `patience` seconds and `most` requests in all.
+    """
+    deadline = time.monotonic() + patience
+    first_pause = pause = _FIRST_PAUSE if most is None else _FIRST_PAUSE_OF_SEARCH
+    probes: list[Probe] = []
     while True:
-        attempts += 1
-        state, reason = inference.probe(client.within(_ANSWER_TIME), model)
+        loading = []
+        for step, model in models.items():
+            if len(probes) == most:
+                return probes
+            probes.append(Probe(step, model, *inference.probe(client.within(_ANSWER_TIME), model)))
+            if probes[-1].state is CheckpointState.SERVED:
+                break
+            if probes[-1].state is CheckpointState.NOT_YET:
+                loading.append(probes[-1])
         left = deadline - time.monotonic()
-        if state is not Serving.NOT_YET or left <= 0:
-            return Probe(model, state, attempts, reason)
-        if attempts == 1:
-            on_retry(reason or "")
+        if not loading or left <= 0 or len(probes) == most:
+            return probes
+        if pause == first_pause:
+            on_retry(loading[0].reason or "")
         time.sleep(min(pause, left))
+        models = {probe.step: probe.model for probe in loading}
         pause = min(pause * 2, _LONGEST_PAUSE)

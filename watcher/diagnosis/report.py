@@ -94,7 +94,7 @@ class Report:
         if self.run.phase is Phase.FAILED or metric is None:
             ability, flags = Ability.LOGS, ""
         elif self.summary.keep:
-            ability, flags = Ability.CHECKPOINT, ""
+            return f"{'checkpoint' if self.run.may_have_checkpoints else 'scalars'} {handle}"
         elif metric.direction is Direction.HIGHER:
             ability, flags = Ability.ROLLOUTS, " --audit"
         else:

@@ -41,6 +41,7 @@ from watcher.model.scalars import (
 from watcher.model.sources import (
     FILES,
     Ability,
+    CheckpointState,
     Event,
     ExternalEval,
     LogEntry,
@@ -61,6 +62,7 @@ __all__ = [
     "Alert",
     "AutoStop",
     "Backlog",
+    "CheckpointState",
     "Choices",
     "Cleared",
     "Condition",

@@ -139,6 +139,11 @@ class Run:
     def can(self, ability: Ability) -> bool:
         return ability in self.source.abilities
 
+    @property
+    def may_have_checkpoints(self) -> bool:
+        """Whether `watcher checkpoint` is worth suggesting."""
+        return bool(self.info.checkpoints) if self.is_on_disk else self.can(Ability.CHECKPOINT)
+
     def is_stale(self, now: float, limit: float) -> bool:
         """A settled run's last scalars stay true; a live run's should be renewed every poll."""
         polled_at = self.state.polled_at

@@ -37,6 +37,19 @@ class Ability(StrEnum):
     CHECKPOINT = auto()
 
 
+class CheckpointState(StrEnum):
+    """From the best news to the worst."""
+
+    SERVED = auto()
+    ON_DISK = auto()
+    NOT_YET = auto()
+    NOT_AVAILABLE = auto()
+
+    @property
+    def is_usable(self) -> bool:
+        return self in (CheckpointState.SERVED, CheckpointState.ON_DISK)
+
+
 @dataclass(frozen=True, slots=True)
 class SourceInfo:
     """How a source describes itself. It is stored, so that its runs can be shown offline."""
@@ -68,6 +81,7 @@ class RunInfo:
     latest_step: int | None = None
     error_count: int | None = None
     activity: str | None = None
+    checkpoints: tuple[int, ...] | None = None  # the steps on disk; None if the source cannot tell
 
     def updated(self, newer: "RunInfo") -> "RunInfo":
         """With what a later reply says. What that reply leaves out stays as it was."""

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Self
 
 from watcher.model import (
@@ -74,6 +75,10 @@ class Source(ABC):
     def stop(self, run_id: str) -> str:
         """Asks for the run to be stopped, and returns what the source answered."""
         raise Unsupported(f"{self.info.title} cannot stop a run")
+
+    def checkpoints(self, run_id: str) -> dict[int, Path]:
+        """The checkpoint folders that are on disk, by step."""
+        return {}
 
     def external_evals(self, run_id: str) -> Sequence[ExternalEval]:
         """Other models' scores on the run's eval examples."""

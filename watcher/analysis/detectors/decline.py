@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from watcher.analysis.checkpoints import describe_missing
 from watcher.analysis.curves import (
     Summary,
     describe_best,
@@ -162,7 +163,16 @@ def _advice(decline: _Decline) -> tuple[str, str, str]:
         return headline, f"Check the setup{stop}.", "report"
     kept = f"{decline.metric.short_name} {number(keep.value)}"
     headline = f"keep step {keep.step} ({kept}), now {number(summary.curve.values[-1])}"
-    if run.can(Ability.CHECKPOINT):
+    on_disk = run.info.checkpoints
+    if on_disk is not None and keep.step not in on_disk:
+        missing = describe_missing(summary, keep.step, on_disk)
+        if not on_disk:
+            return headline, f"{missing} Check where the trainer saves them{stop}.", "report"
+        advice = f"{missing} Copy what you need before the trainer deletes it{stop}."
+        return f"{headline}; it is not on disk", advice, "checkpoint --search"
+    if on_disk:
+        return headline, f"Copy this checkpoint while it is on disk{stop}.", "checkpoint"
+    if run.may_have_checkpoints:
         return headline, f"Check that this checkpoint is served{stop}.", "checkpoint"
     return headline, f"Save the nearest checkpoint{stop}.", "report"
 

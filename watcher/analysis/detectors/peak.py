@@ -12,7 +12,6 @@ from watcher.analysis.metrics import Metric
 from watcher.analysis.noise import is_clearly_above
 from watcher.model import (
     RUN,
-    Ability,
     Cleared,
     Condition,
     Finding,
@@ -94,5 +93,5 @@ def _notice(inputs: DetectorInput, metric: Metric, best: Point, stood: int) -> N
             describe_baseline(inputs.summary),
             inputs.describe_progress(),
         ),
-        f"watcher {'checkpoint' if run.can(Ability.CHECKPOINT) else 'report'} {RUN}",
+        f"watcher {'checkpoint' if run.may_have_checkpoints else 'report'} {RUN}",
     )

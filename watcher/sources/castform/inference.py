@@ -1,8 +1,8 @@
 """Asking the inference service for a checkpoint. Each answer costs credits."""
 
 from collections.abc import Mapping
-from enum import StrEnum, auto
 
+from watcher.model import CheckpointState
 from watcher.sources import values
 from watcher.sources.castform.client import Client
 from watcher.sources.errors import BadReply, SourceError
@@ -11,12 +11,6 @@ from watcher.text import one_line
 
 _LOADING = "model_unavailable"
 _UNKNOWN_MODEL = "model_not_found"
-
-
-class Serving(StrEnum):
-    SERVED = auto()
-    NOT_YET = auto()
-    NOT_AVAILABLE = auto()
 
 
 def base_model(launch_args: Mapping[str, object]) -> str | None:
@@ -32,7 +26,7 @@ def is_checkpoint_name(name: str) -> bool:
     return name.startswith("ft:")
 
 
-def probe(client: Client, model: str) -> tuple[Serving, str | None]:
+def probe(client: Client, model: str) -> tuple[CheckpointState, str | None]:
     """Asks for one token. Returns how that went, and the service's reason if it declined.
 
     A failure that says nothing about the checkpoint, such as a rejected login, is raised.
@@ -46,9 +40,9 @@ def probe(client: Client, model: str) -> tuple[Serving, str | None]:
     except SourceError as error:
         said = str(error)
         if _LOADING in said or error.status in (502, 503, 504):
-            return Serving.NOT_YET, said
+            return CheckpointState.NOT_YET, said
         about_model = error.status in (400, 422) and "model" in said.lower()
         if _UNKNOWN_MODEL in said or about_model or error.status in (404, 410):
-            return Serving.NOT_AVAILABLE, said
+            return CheckpointState.NOT_AVAILABLE, said
         raise
-    return Serving.SERVED, None
+    return CheckpointState.SERVED, None

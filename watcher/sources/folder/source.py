@@ -3,9 +3,10 @@
 import os
 import tempfile
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
-from watcher.model import Reading, RunInfo, SourceInfo
+from watcher.model import Ability, Reading, RunInfo, SourceInfo
 from watcher.sources import values
 from watcher.sources.errors import BadReply, NotFound, Unreachable
 from watcher.sources.folder import documents, events, names
@@ -21,6 +22,7 @@ _STATE_SETTINGS = (
     *("logging_steps", "eval_steps", "save_steps"),
 )
 _MOST_NAMED = 5
+_ABILITIES = frozenset({Ability.CHECKPOINT})
 
 
 class FolderSource(Source):
@@ -31,10 +33,11 @@ class FolderSource(Source):
         self._layout = Layout(self._root)
         self._copies: dict[str, tempfile.TemporaryDirectory[str]] = {}  # by the pipe's path
         if self._root is None:
-            self.info = SourceInfo("files", name or "files", "a file")
+            self.info = SourceInfo("files", name or "files", "a file", _ABILITIES)
         else:
             source_id = f"folder:{self._root}"
-            self.info = SourceInfo(source_id, name or source_id, f"the folder {shown(self._root)}")
+            title = f"the folder {shown(self._root)}"
+            self.info = SourceInfo(source_id, name or source_id, title, _ABILITIES)
 
     def list_runs(self) -> list[RunInfo]:
         if self._root is None:
@@ -49,7 +52,8 @@ class FolderSource(Source):
 
     def read(self, run: RunInfo, cursor: str | None, recheck: bool = False) -> Reading:
         found = self._run(run.id)
-        return read_run(_info(found), found.logs, cursor, is_watched=self._root is not None)
+        info = replace(_info(found), checkpoints=tuple(self.checkpoints(run.id)))
+        return read_run(info, found.logs, cursor, is_watched=self._root is not None)
 
     def launch_args(self, run_id: str) -> dict[str, object]:
         """The arguments of the latest start, or else the few that a trainer state keeps."""
@@ -81,7 +85,6 @@ class FolderSource(Source):
         return runs[0].id if len(runs) == 1 else str(path)
 
     def checkpoints(self, run_id: str) -> dict[int, Path]:
-        """The checkpoint folders that are on disk, by step."""
         run = Path(run_id)
         if not run.is_dir():
             if not names.is_generic(run.name):
