@@ -182,11 +182,11 @@ def test_a_run_whose_accuracy_still_rises_is_not_stopped(platform, rig, watcher)
 
 
 def test_a_rebound_that_stays_far_under_the_peak_does_not_call_it_off(platform, rig, announced):
-    for value in (0.47, 0.38, 0.5, 0.4, 0.52, 0.41):
-        if announced.status == "active":
-            record_evals(announced, [value])
-        rig.poll(every=3 * MINUTE)
-    rig.poll()
+    record_evals(announced, [0.56])
+    rig.poll(6, every=3 * MINUTE)
+    assert platform.requests["cancel"] == 0
+    record_evals(announced, [0.38])
+    rig.poll(2)
     assert [title.split()[0] for title in titles(rig)] == ["AUTO-STOP", "AUTO-STOPPED"]
 
 

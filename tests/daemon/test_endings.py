@@ -241,6 +241,7 @@ def test_a_settled_run_that_resumes_is_read_again(platform, rig, watcher):
     run.status = "failed"
     rig.poll(4)
     run.status = "active"
+    rig.poll(2)
     record_evals(run, RISE[:3])
     rig.poll(2)
     assert watcher("list", "--json").json[0]["latest_step"] == 20
