@@ -31,7 +31,7 @@ conformance: $(READY) $(OFFICIAL)/bin/castform
 	CASTFORM_CLI=$(abspath $(OFFICIAL)/bin/castform) $(BIN)/pytest -q -m conformance
 
 soak: $(READY)
-	$(BIN)/python -m benchmarks.soak --kills 200
+	$(BIN)/python -m benchmarks.soak --kills 1000 --jobs 4
 
 soak-short: $(READY)
 	$(BIN)/python -m benchmarks.soak --kills 15

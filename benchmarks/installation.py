@@ -28,8 +28,8 @@ class Installation:
         self.database = self.home / "watcher.db"
         self._log = self.home / "watcher.log"
         self._log.touch()
-        config = self.home / "config.toml"
-        config.write_text(
+        self.config = self.home / "config.toml"
+        self.config.write_text(
             "".join(
                 f"[[channels]]\nname = {json.dumps(name)}\nurl = {json.dumps(url)}\n"
                 for name, url in channels.items()
@@ -38,7 +38,7 @@ class Installation:
         self.environ = {
             **{name: os.environ[name] for name in _INHERITED if name in os.environ},
             **platform,
-            **_variables(settings | {"config": config, "database": self.database}),
+            **_variables(settings | {"config": self.config, "database": self.database}),
             "HOME": str(self.home),
         }
 

@@ -1,15 +1,12 @@
-"""A json:// channel on loopback that keeps what it is sent."""
+"""Channels on loopback that keep what they are sent."""
 
 import json
-import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from watcher.demo.platform.server import Reply, Request, Server
-
-_STAMP = re.compile(r"(?:^|·  )#(\d+), [^\n]*\Z", re.MULTILINE)
 
 
 @dataclass
@@ -17,19 +14,14 @@ class Receipt:
     at: float  # on the monotonic clock
     title: str
     body: str
+    token: str | None = None
     shown: bool = True  # a reader would have seen it
     acknowledged: bool = True  # and the sender was told so
 
-    def headlines(self) -> dict[int, str]:
-        """By alert id. A message of several alerts heads each one's section with its title."""
-        stamped = [(part, _STAMP.search(part)) for part in self.body.split("\n\n")]
-        sections = {int(stamp[1]): part for part, stamp in stamped if stamp}
-        if len(sections) == 1:
-            return dict.fromkeys(sections, self.title)
-        return {alert_id: part.partition("\n")[0] for alert_id, part in sections.items()}
-
 
 class Webhook:
+    """A json:// channel."""
+
     def __init__(self, answer: Callable[[Receipt], Reply] = lambda _: Reply()) -> None:
         self.receipts: list[Receipt] = []
         self._answer = answer
@@ -48,6 +40,22 @@ class Webhook:
             message = json.loads(request.body)
         except ValueError:  # the sender died between the headers and the body
             return Reply(400)
-        receipt = Receipt(time.monotonic(), message["title"], message["message"])
+        receipt = self._read(message)
         self.receipts.append(receipt)
         return self._answer(receipt)
+
+    def _read(self, message: Any) -> Receipt:
+        return Receipt(time.monotonic(), message["title"], message["message"])
+
+
+class Chat(Webhook):
+    """A misskey:// channel, since apprise knows it to take little and lets us choose its host."""
+
+    LONGEST = 512  # characters
+
+    def url_with(self, token: str) -> str:
+        return f"misskey://{token}@127.0.0.1:{self._server.server_port}"
+
+    def _read(self, message: Any) -> Receipt:
+        title, _, body = message["text"].replace("\r", "").partition("\n")
+        return Receipt(time.monotonic(), title, body, message["i"])

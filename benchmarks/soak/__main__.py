@@ -1,59 +1,92 @@
-"""`python -m benchmarks.soak --kills N [--seed S]`. Exits 1 if a promise was broken."""
+"""`python -m benchmarks.soak --kills N [--jobs J] [--seed S]`. Exits 1 if a promise was broken."""
 
 import argparse
 import random
 import sys
 import time
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from itertools import cycle, islice
 
 from benchmarks.soak.first_start import kill_first_start
 from benchmarks.soak.kill_loop import KillLoop
 
-_MIX = ("at random", "mid-send", "first start", "at random", "mid-send", "at random", "starting")
+_KILLS: dict[str, Callable[[KillLoop], None]] = {
+    "at random": KillLoop.kill_at_random,
+    "mid-send": KillLoop.kill_mid_send,
+    "mid-send to the chat": partial(KillLoop.kill_mid_send, to_chat=True),
+    "mid-write": KillLoop.kill_mid_write,
+    "starting": KillLoop.kill_while_starting,
+    "reloading": KillLoop.kill_while_reloading,
+    "after an edit": KillLoop.kill_after_edit,
+    "after a rename": KillLoop.kill_after_rename,
+    "after a broken edit": KillLoop.kill_after_broken_edit,
+}
+_FIRST_START = "first start"
+_MIX = (*_KILLS, _FIRST_START, "at random", "mid-send", "mid-write", "at random", "starting")
 _MOST_PROBLEMS_SHOWN = 30
+
+_Tables = dict[str, Counter[str]]  # by heading
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.soak")
-    parser.add_argument("--kills", type=int, default=200)
+    parser.add_argument("--kills", type=int, default=100, help="in all")
+    parser.add_argument("--jobs", type=int, default=1, help="installations, side by side")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
-    if options.kills < 1:
-        parser.error("--kills must be at least 1")
+    if not 1 <= options.jobs <= options.kills:
+        parser.error("--jobs must be at least 1, and --kills at least --jobs")
 
-    began, chance = time.monotonic(), random.Random(options.seed)
+    began, jobs = time.monotonic(), range(options.jobs)
     moments = list(islice(cycle(_MIX), options.kills))
-    chance.shuffle(moments)
-    with ExitStack() as resources:
-        loop = KillLoop(options.seed, resources)
-        kills = Counter(_kill(moment, loop, chance) for moment in moments)
-        figures = loop.settle()
-        if loop.problems:
-            print(f"The database and the log are kept in {loop.keep_evidence()}")
+    shares = [moments[job :: options.jobs] for job in jobs]
+    tables: _Tables = defaultdict(Counter)
+    problems = []
+    with ProcessPoolExecutor(options.jobs) as pool:
+        for counted, found in pool.map(_soak, [f"{options.seed}/{job}" for job in jobs], shares):
+            problems += found
+            for heading, counts in counted.items():
+                tables[heading].update(counts)
 
-    print(f"{kills.total()} kills with seed {options.seed}, in {time.monotonic() - began:.0f} s")
-    for heading, counts in {"Kills": kills, **loop.faults, "Audit": figures}.items():
+    took = time.monotonic() - began
+    print(f"{tables['Kills'].total():,} kills with seed {options.seed}, in {took:.0f} s")
+    for heading, counts in tables.items():
         print(f"\n{heading}")
         for name, count in sorted(counts.items()):
             print(f"{count:>8,}  {name}")
-    print(f"\n{len(loop.problems)} problems", *loop.problems[:_MOST_PROBLEMS_SHOWN], sep="\n")
-    return 1 if loop.problems else 0
+    print(f"\n{len(problems)} problems", *problems[:_MOST_PROBLEMS_SHOWN], sep="\n")
+    return 1 if problems else 0
+
+
+def _soak(seed: str, moments: list[str]) -> tuple[_Tables, list[str]]:
+    """One installation, from its first start to its audit."""
+    chance = random.Random(seed)
+    chance.shuffle(moments)
+    kills, figures = Counter[str](), Counter[str]()
+    with ExitStack() as resources:
+        loop = KillLoop(seed, resources)
+        try:
+            for moment in moments:
+                kills[_kill(moment, loop, chance)] += 1
+            figures = loop.settle()
+        except (TimeoutError, ChildProcessError) as error:
+            loop.problems.append(f"Gave up after {kills.total()} kills. {error}")
+        if loop.problems:
+            print(f"The files of a failed installation are in {loop.scene.keep_evidence()}")
+        return {"Kills": kills, **loop.scene.counts, "Audit": figures}, loop.problems
 
 
 def _kill(moment: str, loop: KillLoop, chance: random.Random) -> str:
     """Returns where the kill landed."""
-    match moment:
-        case "first start":
-            moment, problems = kill_first_start(chance)
-            loop.problems += problems
-        case "starting":
-            loop.kill_while_starting()
-        case "mid-send":
-            loop.kill_mid_send()
-        case _:
-            loop.kill_at_random()
+    if moment == _FIRST_START:
+        moment, problems = kill_first_start(chance)
+        loop.problems += problems
+    else:
+        _KILLS[moment](loop)
     return moment
 
 

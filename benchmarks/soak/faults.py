@@ -5,11 +5,12 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from benchmarks.webhook import Receipt
+from benchmarks.webhook import Chat, Receipt
 from watcher.demo.platform import Platform, Reply, Request
 
 _SPELL = 2.0  # seconds
 _BAD_SPELLS, _STRAY_FAULTS = 0.2, 0.1
+_CHAT_BURST, _CHAT_PER_SECOND = 2, 0.4
 
 
 class Weather:
@@ -75,3 +76,26 @@ class FaultyChannel(Weather):
             return Reply()
         receipt.shown, receipt.acknowledged = fault == "answer lost", False
         return Reply(int(fault)) if fault.isdecimal() else Reply(drop=True)
+
+
+class ThrottledChat(FaultyChannel):
+    """It also refuses what is too long, and takes less a second than the watcher sends."""
+
+    def __init__(self, seed: str, on_receipt: Callable[[Receipt], bool]) -> None:
+        super().__init__(seed, on_receipt)
+        self._allowance, self._asked_at = 0.0, 0.0
+
+    def answer(self, receipt: Receipt) -> Reply:
+        earned = (receipt.at - self._asked_at) * _CHAT_PER_SECOND
+        self._allowance, self._asked_at = min(self._allowance + earned, _CHAT_BURST), receipt.at
+        if len(receipt.title) + len(receipt.body) > Chat.LONGEST:
+            return self._refuse(receipt, "too long", 413)
+        if self._allowance < 1 and not self.is_calm:
+            return self._refuse(receipt, "throttled", 429)
+        self._allowance = max(0, self._allowance - 1)
+        return super().answer(receipt)
+
+    def _refuse(self, receipt: Receipt, fault: str, status: int) -> Reply:
+        self.met[fault] += 1
+        receipt.shown = receipt.acknowledged = False
+        return Reply.error(status, fault)

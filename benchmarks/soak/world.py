@@ -11,6 +11,19 @@ from watcher.demo.platform import HostedRun, Platform
 _AT_ONCE = 12
 _ENDINGS = ("failed", "failed", "out_of_credits", "stalled", "complete", "complete", "cancelled")
 _EVAL_EVERY = 3
+_FLAPS = 3  # from this ending on, the watcher waits before it believes a change
+_ON_CHAT_EVERY = 5
+CHAT_RUNS, OTHER_RUNS = ["team-*"], ["run-*", "log-*"]
+
+Point = tuple[str, str, int, object]  # mode, name, step and value
+
+
+@dataclass(frozen=True)
+class Stored:
+    """What the watcher's database says of a run."""
+
+    status: str | None = None
+    announced: str | None = None  # the last status that it took for news, or for none
 
 
 @dataclass(frozen=True)
@@ -27,6 +40,23 @@ class Story:
     will_revive: bool = False
 
     @property
+    def id(self) -> str:
+        return self.run.id
+
+    @property
+    def name(self) -> str:
+        return str(self.run.name)
+
+    @property
+    def points(self) -> set[Point]:
+        return {
+            (mode, name, step, value)
+            for mode, scalars in self.run.scalars.items()
+            for name, points in scalars.items()
+            for step, value in points
+        }
+
+    @property
     def is_over(self) -> bool:
         return self.run.status not in ("pending", "active") and not self.will_revive
 
@@ -41,18 +71,22 @@ class World:
         self._watched_since = math.inf
         self.stories: list[Story] = []
 
-    def advance(self, stored: Mapping[str, str]) -> None:
-        """`stored` is each run's status in the watcher's database; empty while that is down."""
-        if stored:
+    def advance(self, stored: Mapping[str, Stored]) -> None:
+        """`stored` is by run id, and empty while the watcher is down."""
+        if any(story.id in stored for story in self.stories):
             self._watched_since = min(self._watched_since, time.time())
         going = [story for story in self.stories if not story.is_over]
         if len(going) < _AT_ONCE:
             self._launch()
         for story in going:
-            self._advance(story, is_stored=stored.get(story.run.id) == story.run.status)
+            known = stored.get(story.id, Stored())
+            believed = known.announced if len(story.endings) >= _FLAPS else known.status
+            self._advance(story, is_stored=believed == story.run.status)
 
     def _launch(self) -> None:
-        run = self._platform.launch(f"run-{len(self.stories)}", status="pending")
+        number = len(self.stories)
+        name = f"run-{number}" if number % _ON_CHAT_EVERY else f"team-{number}"
+        run = self._platform.launch(name, status="pending")
         # Runs that ended before the watcher's first start are rightly passed over in silence.
         self.stories.append(Story(run, may_end_unseen=run.created_at > self._watched_since + 1))
 
@@ -84,10 +118,13 @@ class World:
         status = self._chance.choice(_ENDINGS)
         story.will_revive = self._chance.random() < 0.5
         story.may_end_unseen = False
-        fleeting = story.will_revive and self._chance.random() < 0.25
+        may_be_brief = story.will_revive and len(story.endings) + 1 < _FLAPS
+        fleeting = may_be_brief and self._chance.random() < 0.25
         story.endings.append(Ending(status, lasted=not fleeting))
         if status == "failed":
-            story.run.log("error", "The reward failed", "KeyError: 'answer'")
+            # Long enough for the chat to need two parts, and unlike that of any other failure.
+            keys = " ".join(f"{self._chance.getrandbits(32):08x}" for _ in range(24))
+            story.run.log("error", "The reward failed", f"KeyError: {keys}")
         story.run.status = status
 
     def freeze(self) -> None:
