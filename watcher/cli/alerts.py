@@ -1,13 +1,15 @@
 """Reading alerts, and holding them back."""
 
+import sys
 import time
 from collections.abc import Iterator
 from typing import Annotated
 
 import typer
 
-from watcher.cli.options import JsonOption
-from watcher.cli.output import Line, print_json, print_lines, say
+from watcher.cli.options import FollowOption, JsonOption
+from watcher.cli.output import Line, print_json, print_json_line, print_lines, say
+from watcher.cli.remarks import remarks
 from watcher.cli.session import open_watcher
 from watcher.core.alerts import AlertView, DeliveryView
 from watcher.model import DeliveryState, Kind, Severity
@@ -28,6 +30,7 @@ def alerts(
     since: Annotated[
         int, typer.Option(metavar="ID", min=0, max=_LARGEST_ID, help="Only alerts after this one.")
     ] = 0,
+    follow: FollowOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Show alerts, oldest first, with each delivery's state and last error.
@@ -37,11 +40,20 @@ def alerts(
       watcher alerts --since 40
     """
     watcher, now = open_watcher(ctx), time.time()
+    zone = watcher.workspace.settings.timezone
+    if follow:
+        remarks.release()
+        for view in watcher.follow_alerts(since):
+            if as_json:
+                print_json_line(view)
+            else:
+                print_lines(_lines(view, clock_time(view.alert.at, time.time(), zone)))
+                sys.stdout.flush()
+        return
     views = watcher.alerts(since)
     if as_json:
         print_json(views)
         return
-    zone = watcher.workspace.settings.timezone
     print_lines(line for v in views for line in _lines(v, clock_time(v.alert.at, now, zone)))
     if not views:
         say("No alerts.")

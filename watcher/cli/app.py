@@ -47,7 +47,7 @@ COMMANDS = {
         "rollout": ("rollouts.rollout", "Show one transcript, with its gold answer."),
         "checkpoint": ("checkpoint.checkpoint", "Find the best checkpoint that exists."),
         "stop": ("control.stop", "Stop a run."),
-        "wait": ("control.wait", "Block until runs end."),
+        "wait": ("control.wait", "Block until runs end, or until an alert."),
         "export": ("scalars.export", "Write a run's history as JSON or CSV."),
     },
 }

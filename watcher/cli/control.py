@@ -11,6 +11,7 @@ from watcher.cli.output import print_json, print_table, say
 from watcher.cli.remarks import remarks
 from watcher.cli.session import open_watcher
 from watcher.core import arguments, references, stopping, waiting
+from watcher.core.awaited_alerts import AwaitedAlerts, Match
 from watcher.core.waiting import Ending, WaitView
 from watcher.errors import UsageError, WatcherError
 from watcher.model import Outcome, Phase, Run
@@ -60,17 +61,24 @@ def wait(
         str | None, typer.Option(metavar="DURATION", help='Such as "2h", or seconds.')
     ] = None,
     expect: options.ExpectOption = None,
+    kinds: Annotated[
+        list[str] | None,
+        typer.Option("--for", metavar="KIND", help="Return at such an alert, as eval_decline."),
+    ] = None,
+    since: Annotated[
+        int, typer.Option(metavar="ID", min=0, help="With --for: only alerts after this one.")
+    ] = 0,
     as_json: options.JsonOption = False,
 ) -> None:
-    """Block until the runs have ended. Needs no daemon.
+    """Block until the runs have ended, or with --for until an alert. Needs no daemon.
 
     \b
     Exit codes:
-      0  every run is complete
+      0  every run is complete; with --for, the alert came
       1  a run failed, was stopped, or cannot be seen
       2  bad usage
       3  the timeout came first
-      4  a complete run's outcome is not the one expected
+      4  a complete run's outcome is not the one expected; with --for, no such alert came
 
     \b
     Example:
@@ -78,17 +86,35 @@ def wait(
     """
     patience = None if timeout is None else arguments.seconds("--timeout", timeout)
     expected = options.expected_outcomes(expect)
+    if kinds and expect:
+        raise UsageError("--for waits for an alert, and --expect for the end; give one of them.")
+    if since and not kinds:
+        raise UsageError("--since goes with --for.")
+    workspace = open_watcher(ctx).workspace
+    alerts = AwaitedAlerts(workspace, kinds, since) if kinds else None
     remarks.release()
-    views = waiting.wait(open_watcher(ctx).workspace, runs, patience, is_strict=expect is not None)
+    views = waiting.wait(workspace, runs, patience, expect is not None, alerts)
+    matches = list(dict.fromkeys(view.alert for view in views if view.alert))
     if as_json:
         print_json(views)
+    elif matches:
+        for match in matches:
+            _print_match(match)
     else:
         print_table(("RUN", "STATUS", "ENDING", "OUTCOME", "KEEP"), map(_row, views), shrink="RUN")
+    if matches:
+        return
     endings = {view.outcome for view in views}
     if endings != {Ending.COMPLETE}:
         raise typer.Exit(TIMED_OUT if Ending.TIMED_OUT in endings else 1)
-    if any(view.run_outcome not in expected for view in views):
+    if kinds or any(view.run_outcome not in expected for view in views):
         raise typer.Exit(options.UNEXPECTED_OUTCOME)
+
+
+def _print_match(match: Match) -> None:
+    say(match.title, "bold")
+    for line in filter(None, [*match.body.splitlines(), match.next and f"Next: {match.next}"]):
+        say(line, indent=2)
 
 
 def _row(view: WaitView) -> tuple[object, ...]:

@@ -1,13 +1,16 @@
 """`logs`: what the environment code wrote, and what the platform did."""
 
 import time
+from collections.abc import Iterable
 from typing import Annotated
 
 import typer
 
 from watcher.cli import options
-from watcher.cli.output import print_json, say
+from watcher.cli.output import print_json, print_json_line, say
+from watcher.cli.remarks import remarks
 from watcher.cli.session import open_watcher
+from watcher.core.logs import EventView, LogView
 from watcher.diagnosis.logs import Folded, Level, level_of
 from watcher.times import clock_time
 
@@ -24,24 +27,30 @@ def logs(
         str | None, typer.Option("--rollout", "--rollout-id", metavar="ID", help="Only its logs.")
     ] = None,
     unfolded: Annotated[bool, typer.Option("--all", help="Do not fold repeats.")] = False,
+    follow: options.FollowOption = False,
     as_json: options.JsonOption = False,
 ) -> None:
     """Show the platform's events for a run, and the logs of its environment code.
 
     A repeated warning or error is shown once, with a count. For transcripts, see `rollout`.
+    With --follow nothing is folded, and the command returns when the run ends.
 
     \b
     Example:
       watcher logs lr3e-5 --level error
     """
-    view = open_watcher(ctx).logs(run, level=level, rollout=rollout, fold=not unfolded)
+    watcher = open_watcher(ctx)
+    if follow:
+        _follow(watcher.follow_logs(run, level=level, rollout=rollout), as_json)
+        return
+    view = watcher.logs(run, level=level, rollout=rollout, fold=not unfolded)
     if as_json:
         print_json(view)
         return
     if view.events:
         say("Events", "bold")
         for event in view.events:
-            say(f"{_time(event.event.at)}  {event.kind}  {event.message}".rstrip())
+            _print_event(event)
         say()
     if view.has_logs:
         say("Logs", "bold")
@@ -52,6 +61,21 @@ def logs(
     for line in filter(None, [view.decisive_line, *view.missing]):
         say()
         say(str(line))
+
+
+def _follow(entries: Iterable[LogView | EventView], as_json: bool) -> None:
+    remarks.release()
+    for entry in entries:
+        if as_json:
+            print_json_line(entry)
+        elif isinstance(entry, EventView):
+            _print_event(entry)
+        else:
+            _print_entry(entry.folded)
+
+
+def _print_event(event: EventView) -> None:
+    say(f"{_time(event.event.at)}  {event.kind}  {event.message}".rstrip())
 
 
 def _print_entry(group: Folded) -> None:

@@ -35,6 +35,9 @@ PatternsArgument = Annotated[
     _run(metavar="[PATTERN]...", help="Such as 'gsm-*', or a group. Default: every run."),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+FollowOption = Annotated[
+    bool, typer.Option("--follow", "-f", help="Go on with new ones; with --json, one a line.")
+]
 HtmlOption = Annotated[
     str | None,
     typer.Option("--html", metavar="[FILE]", help="Write one self-contained page; - is stdout."),

@@ -68,14 +68,14 @@ class DigestView:
     notice: Notice = field(repr=False)
 
 
-def alerts(workspace: Workspace, since: int) -> list[AlertView]:
+def alerts(workspace: Workspace, since: int, warn_if_stale: bool = True) -> list[AlertView]:
     now = time.time()
     with workspace.store.reading() as db:
         found, active = db.alerts.after(since), db.mutes.active(now)
         deliveries = db.outbox.of_alerts(found)
         healths = map(db.sources.health, db.facts.get(DaemonStatus).sources)
         age = now - min((health.good_at or now for health in healths), default=now)
-    if age > workspace.settings.poll.stale_after:
+    if warn_if_stale and age > workspace.settings.poll.stale_after:
         workspace.warn(f"Stale: the last good poll was {duration(age)} ago. See `watcher health`.")
     return [alert_view(alert, deliveries[alert.id], active) for alert in found]
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from watcher.analysis.logs import decisive_line
+from watcher.core import arguments
 from watcher.core.workspace import Workspace
 from watcher.diagnosis.logs import Folded, Level, at_least, fold
 from watcher.diagnosis.missing import Missing, optional
@@ -19,7 +20,8 @@ class LogView:
     traceback: str | None
     count: int
     first_at: str | None
-    folded: Folded = field(repr=False)
+    folded: Folded = field(repr=False, compare=False)
+    type: str = "log"  # tells it from an event, where they come as one stream
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class EventView:
     kind: str
     message: str
     event: Event = field(repr=False)
+    type: str = "event"
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,10 @@ class LogsView:
     decisive_line: str | None
     missing: tuple[Missing, ...]
     has_logs: bool = field(repr=False)  # as opposed to events alone
+
+
+def lowest_level(written: str) -> Level:
+    return arguments.choice("--level", Level, "warning" if written.lower() == "warn" else written)
 
 
 def logs(

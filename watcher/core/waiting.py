@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
 
 from watcher.core import references
+from watcher.core.awaited_alerts import AwaitedAlerts, Match
 from watcher.core.loading import fetch
 from watcher.core.reports import with_example_rewards
 from watcher.core.workspace import Workspace
@@ -18,6 +19,7 @@ from watcher.sources.protocol import Source
 
 _UNSEEN = RunInfo("", "unknown", Phase.UNKNOWN)
 _SHORTEST_POLL, _LONGEST_POLL = 2.0, 30.0
+_LOOK_FOR_ALERTS_EVERY = 1.0
 _MOST_MISSES = 4
 _LATE_EVALS = 5.0  # seconds for which a last eval may follow the status
 
@@ -27,6 +29,7 @@ class Ending(StrEnum):
     FAILED = auto()
     STOPPED = auto()
     TIMED_OUT = auto()
+    ALERTED = auto()  # an alert that was waited for came first, of this run or of another
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class WaitView:
     outcome: Ending  # how the wait ended
     run_outcome: Outcome  # how the run stands
     keep_step: int | None
+    alert: Match | None  # the one that was waited for
     run: Run = field(repr=False)
 
 
@@ -45,30 +49,42 @@ class _Awaited:
     reference: str
     run: Run  # as last seen
     misses: int = 0
+    alert: Match | None = None
 
 
 def wait(
-    workspace: Workspace, wanted: Sequence[str], timeout: float | None, is_strict: bool
+    workspace: Workspace,
+    wanted: Sequence[str],
+    timeout: float | None,
+    is_strict: bool,
+    alerts: AwaitedAlerts | None = None,
 ) -> list[WaitView]:
-    """Returns when all have ended, or after one last look when the time is over.
+    """Returns when all have ended, at one of `alerts`, or after a last look when time is over.
 
     With `is_strict`, a run whose outcome cannot be fetched is an error, and not "unknown".
     """
-    waiter = _Waiter(workspace, wanted)
+    waiter = _Waiter(workspace, wanted, alerts)
     waiter.wait(time.monotonic() + (math.inf if timeout is None else timeout))
-    runs = {(each.run.source.id, each.run.id): each.run for each in waiter.awaited}
-    return [_view(workspace, run, is_strict) for run in runs.values()]
+    distinct = {(each.run.source.id, each.run.id): each for each in waiter.awaited}
+    if_live = Ending.ALERTED if waiter.is_alerted else Ending.TIMED_OUT
+    return [_view(workspace, each, if_live, is_strict) for each in distinct.values()]
 
 
 class _Waiter:
-    def __init__(self, workspace: Workspace, wanted: Sequence[str]) -> None:
-        self._workspace = workspace
+    def __init__(
+        self, workspace: Workspace, wanted: Sequence[str], alerts: AwaitedAlerts | None
+    ) -> None:
+        self._workspace, self._alerts = workspace, alerts
         self.awaited = [_Awaited(reference, self._unseen(reference)) for reference in wanted]
         self._has_seen = self._in_trouble = False
 
     @property
     def live(self) -> list[_Awaited]:
         return [each for each in self.awaited if not each.run.ended]
+
+    @property
+    def is_alerted(self) -> bool:
+        return any(each.alert for each in self.awaited)
 
     def wait(self, deadline: float) -> None:
         every = self._workspace.settings.poll.status_every
@@ -85,9 +101,21 @@ class _Waiter:
                     self._workspace.warn(f"Cannot ask the source, and will keep trying: {error}.")
                 self._in_trouble, pause = True, max(every, error.retry_after or 0)
             left = deadline - time.monotonic()
-            if not self.live or left <= 0:
+            self._look_for_alerts()
+            if self.is_alerted or not self.live or left <= 0:
                 return
-            time.sleep(min(pause, left))
+            self._pause(min(pause, left))
+
+    def _pause(self, seconds: float) -> None:
+        """An alert cuts it short."""
+        end = time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0 and not self.is_alerted:
+            time.sleep(min(left, _LOOK_FOR_ALERTS_EVERY) if self._alerts else left)
+            self._look_for_alerts()
+
+    def _look_for_alerts(self) -> None:
+        for each in self.awaited:
+            each.alert = each.alert or (self._alerts.of(each.run) if self._alerts else None)
 
     def _unseen(self, reference: str) -> Run:
         """Without asking a remote source, whose being down is something to wait out."""
@@ -147,7 +175,8 @@ def _looked_at(run: Run, source: Source, listed: dict[str, RunInfo]) -> Run:
     return run
 
 
-def _view(workspace: Workspace, run: Run, is_strict: bool) -> WaitView:
+def _view(workspace: Workspace, awaited: _Awaited, if_live: Ending, is_strict: bool) -> WaitView:
+    run = awaited.run
     if stored := references.find(workspace, run.id):  # which may have been stopped meanwhile
         run = replace(run, key=stored.key, choices=stored.choices, state=stored.state)
     outcome, keep_step = Outcome.UNKNOWN, None
@@ -158,7 +187,8 @@ def _view(workspace: Workspace, run: Run, is_strict: bool) -> WaitView:
         if is_strict:
             raise
         workspace.warn(f"Could not fetch the evals of {run.label}: {str(error).rstrip('.')}.")
-    return WaitView(run.id, run.name, run.status, _ending(run), outcome, keep_step, run)
+    ending = _ending(run) if run.ended else if_live
+    return WaitView(run.id, run.name, run.status, ending, outcome, keep_step, awaited.alert, run)
 
 
 def _judged(workspace: Workspace, run: Run, is_strict: bool) -> tuple[Run, Outcome, int | None]:
@@ -173,8 +203,6 @@ def _judged(workspace: Workspace, run: Run, is_strict: bool) -> tuple[Run, Outco
 
 
 def _ending(run: Run) -> Ending:
-    if not run.ended:
-        return Ending.TIMED_OUT
     if run.was_stopped_by_us or run.phase is Phase.CANCELLED:
         return Ending.STOPPED
     return Ending.FAILED if run.phase is Phase.FAILED or run.info.crashed else Ending.COMPLETE

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from watcher.core.alerts import AlertView, DigestView, MuteView
     from watcher.core.checkpoints import CheckpointView
     from watcher.core.health import HealthView
-    from watcher.core.logs import LogsView
+    from watcher.core.logs import EventView, LogsView, LogView
     from watcher.core.replays import ReplayView
     from watcher.core.reports import ComparisonView, ReportView
     from watcher.core.runs import RunView, StatusView
@@ -133,12 +133,21 @@ class Watcher:
     def logs(
         self, run: Reference, *, level: str = "debug", rollout: str | None = None, fold: bool = True
     ) -> LogsView:
-        from watcher.core.logs import logs
-        from watcher.diagnosis.logs import Level
+        from watcher.core.logs import logs, lowest_level
 
-        lowest = arguments.choice("--level", Level, "warning" if level.lower() == "warn" else level)
+        lowest = lowest_level(level)
         found = references.resolve(self.workspace, os.fspath(run))
         return logs(self.workspace, found, lowest, rollout, fold)
+
+    def follow_logs(
+        self, run: Reference, *, level: str = "debug", rollout: str | None = None
+    ) -> Iterator[LogView | EventView]:
+        """Each log entry and event as it comes, until the run has ended."""
+        from watcher.core.following import follow_logs
+        from watcher.core.logs import lowest_level
+
+        found = references.resolve(self.workspace, os.fspath(run))
+        return follow_logs(self.workspace, found, lowest_level(level), rollout)
 
     def rollouts(self, run: Reference, *, mode: str = "eval") -> list[Example]:
         """A Castform run's examples, each with its mean reward at every step."""
@@ -182,6 +191,12 @@ class Watcher:
 
         return alerts(self.workspace, since)
 
+    def follow_alerts(self, since: int = 0) -> Iterator[AlertView]:
+        """Those after the id `since`, and then each new one, without end."""
+        from watcher.core.following import follow_alerts
+
+        return follow_alerts(self.workspace, since)
+
     def digest(
         self, since: Duration = "24h", *, runs: Sequence[str] = (), channel: str | None = None
     ) -> DigestView:
@@ -200,12 +215,23 @@ class Watcher:
 
         return doctor(self.workspace)
 
-    def wait(self, *runs: Reference, timeout: Duration | None = None) -> list[WaitView]:
-        """Blocks until the runs have ended, or the time is over."""
+    def wait(
+        self,
+        *runs: Reference,
+        timeout: Duration | None = None,
+        for_kind: str | Sequence[str] = (),
+        since: int = 0,
+    ) -> list[WaitView]:
+        """Blocks until the runs have ended, or the time is over.
+
+        With `for_kind`, also until one has an alert of such a kind, whose id is above `since`.
+        """
+        from watcher.core.awaited_alerts import AwaitedAlerts
         from watcher.core.waiting import wait
 
         patience = None if timeout is None else arguments.seconds("--timeout", timeout)
-        return wait(self.workspace, [os.fspath(run) for run in runs], patience, is_strict=False)
+        alerts = AwaitedAlerts(self.workspace, for_kind, since) if for_kind else None
+        return wait(self.workspace, [os.fspath(run) for run in runs], patience, False, alerts)
 
     def add(
         self,

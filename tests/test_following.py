@@ -1,0 +1,117 @@
+"""Commands that go on until something happens."""
+
+import json
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager
+
+import pytest
+
+from tests.diagnosis.hosting import OVERFIT, RISING, trained
+from watcher import Watcher
+from watcher.demo.platform import Reply
+
+
+@contextmanager
+def piped(*args):
+    """The command as a process, which is killed if it keeps its output to itself."""
+    command = [sys.executable, "-m", "watcher", *args]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        timer = threading.Timer(60, process.kill)
+        timer.start()
+        try:
+            yield process
+        finally:
+            timer.cancel()
+            process.kill()
+
+
+def live(platform, name, evals):
+    run = trained(platform, name, evals)
+    run.total_steps = 300
+    return run
+
+
+def test_alerts_are_followed_one_a_line(platform, rig):
+    first, second = platform.launch("first"), platform.launch("second")
+    rig.poll()
+    first.status = "failed"
+    rig.poll()
+    with piped("alerts", "-f", "--json") as process:
+        assert json.loads(process.stdout.readline())["run_id"] == first.id
+        second.status = "failed"
+        rig.poll()
+        assert json.loads(process.stdout.readline())["run_id"] == second.id
+
+
+def test_logs_are_followed_through_an_outage_to_the_runs_end(monkeypatch, platform):
+    monkeypatch.setenv("WATCHER_POLL__STATUS_EVERY", "1s")
+    run = platform.launch("run")
+    run.log("info", "same")
+    warnings = []
+
+    def recover(text):
+        warnings.append(text)
+        platform.intercept = lambda request: None
+
+    with Watcher(on_warning=recover) as api:
+        entries = (entry for entry in api.follow_logs(run.id) if entry.type == "log")
+        assert next(entries).content == "same"
+        platform.intercept = lambda request: Reply(503)
+        run.logs.append(dict(run.logs[0]))
+        run.log("error", "last words")
+        run.status = "failed"
+        assert [entry.content for entry in entries] == ["same", "last words"]
+    assert len(warnings) == 1
+
+
+def test_followed_logs_are_json_lines(platform, watcher):
+    run = platform.launch("run", status="failed")
+    run.log("info", "fine")
+    run.log("error", "two\nlines")
+    result = watcher("logs", "run", "-f", "--json", "--level", "error")
+    lines = [json.loads(line) for line in result.out.splitlines()]
+    assert [line["content"] for line in lines if line["type"] == "log"] == ["two\nlines"]
+
+
+def test_wait_returns_at_the_daemons_alert(platform, rig, watcher):
+    run = live(platform, "run", OVERFIT[:6])
+    live(platform, "other", RISING)
+    rig.poll(every=-60)
+    with piped("wait", "run", "other", "--for", "eval_decline", "--json") as process:
+        for index, value in enumerate(OVERFIT[6:], 6):
+            run.record(index * 10, train={"reward": 0.3 + index / 20}, eval={"reward": value})
+        rig.poll()
+        assert rig.kinds == ["eval_decline"]
+        rows = json.loads(process.stdout.read())
+        assert process.wait() == 0
+    assert [(row["outcome"], bool(row["alert"])) for row in rows] == [
+        ("alerted", True),
+        ("alerted", False),
+    ]
+    again = ("wait", "run", "--for", "eval_decline", "--timeout", 0, "--json")
+    assert watcher(*again).json[0]["alert"]["id"] == rig.alerts[-1].id
+    assert watcher(*again, "--since", rig.alerts[-1].id).code == 3
+
+
+def test_without_a_daemon_wait_judges_the_curves_itself(platform, watcher):
+    live(platform, "run", OVERFIT)
+    result = watcher("wait", "run", "--for", "failed,eval_decline", "--timeout", 0)
+    assert result.code == 0 and result.out.startswith("EVAL FALLING run")
+    assert "watcher checkpoint run" in result.out and "No daemon" in result.err
+
+
+@pytest.mark.parametrize(
+    ("status", "kind", "code", "outcome"),
+    [
+        ("failed", "failed", 0, "failed"),
+        ("failed", "eval_decline", 1, "failed"),
+        ("complete", "eval_decline", 4, "complete"),
+        ("active", "eval_decline", 3, "timed_out"),
+    ],
+)
+def test_only_the_alert_is_success(platform, watcher, status, kind, code, outcome):
+    trained(platform, "run", RISING, status=status)
+    result = watcher("wait", "run", "--for", kind, "--timeout", 0, "--json")
+    assert (result.code, result.json[0]["outcome"]) == (code, outcome)

@@ -1,0 +1,93 @@
+"""The alerts that `wait --for` returns at."""
+
+import math
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from watcher.analysis.detectors import detect
+from watcher.analysis.lifecycle.ending_notices import headline
+from watcher.core import arguments, references
+from watcher.core.loading import fetch, is_stale
+from watcher.core.workspace import Workspace
+from watcher.errors import WatcherError
+from watcher.model import RUN, Alert, Firing, Kind, Notice, Phase, Run
+
+_ENDINGS = {Phase.COMPLETE: Kind.COMPLETE, Phase.CANCELLED: Kind.CANCELLED}
+
+
+@dataclass(frozen=True)
+class Match:
+    id: int | None  # None if no daemon has raised it
+    kind: Kind
+    title: str
+    body: str
+    next: str | None
+
+
+class AwaitedAlerts:
+    """The daemon's alerts count. Where none watches a run, its curves are judged here."""
+
+    def __init__(self, workspace: Workspace, kinds: str | Sequence[str], since: int) -> None:
+        written = kinds if isinstance(kinds, str) else ",".join(kinds)
+        self._kinds = {arguments.choice("--for", Kind, word) for word in written.split(",")}
+        self._workspace, self._since, self._began = workspace, since, time.time()
+        self._judged_at: dict[str, float] = {}  # by run id
+        self._newest = 0  # the last alert that was looked at
+        self._general: Alert | None = None  # about no one run
+
+    def of(self, run: Run) -> Match | None:
+        """`run` is as its source last showed it."""
+        with self._workspace.store.reading() as db:
+            stored = db.runs.get(run.source.id, run.id)
+            raised = db.alerts.of_run(stored.key) if stored else []
+            for alert in db.alerts.after(self._newest):
+                self._newest = alert.id
+                if alert.run_key is None and alert.at >= self._began and self._fits(alert):
+                    self._general = self._general or alert
+        ending = _ENDINGS.get(run.phase, run.info.failure) if run.ended else None
+        over = {alert.follows for alert in raised if alert.notice.kind is Kind.RECOVERED}
+        for alert in filter(self._fits, raised):
+            kind = alert.notice.kind
+            first = alert.id if kind is Kind.RECOVERED else alert.follows or alert.id
+            if first not in over and (kind is ending or not kind.is_ending):
+                return _match(alert.id, alert.notice)
+        if self._general:
+            return _match(self._general.id, self._general.notice)
+        if ending in self._kinds and ending is not None:
+            return _match(None, Notice(ending, f"{headline(run)} {run.label}{run.at_step}"))
+        if stored and stored.is_watched and not is_stale(self._workspace, stored):
+            return None
+        return self._judged(replace(stored, info=run.info) if stored else run)
+
+    def _fits(self, alert: Alert) -> bool:
+        return alert.id > self._since and alert.notice.kind in self._kinds
+
+    def _judged(self, run: Run) -> Match | None:
+        workspace, now = self._workspace, time.monotonic()
+        is_due = (
+            now - self._judged_at.get(run.id, -math.inf) >= workspace.settings.poll.progress_every
+        )
+        if run.phase is not Phase.RUNNING or not is_due or all(k.is_ending for k in self._kinds):
+            return None
+        if not self._judged_at:
+            workspace.warn(
+                f"No daemon is watching {run.label}, so only its curves and its end are judged: "
+                "alerts such as no_progress cannot come."
+            )
+        self._judged_at[run.id] = now
+        with suppress(WatcherError):  # the wait itself tells when the source cannot be asked
+            loaded = fetch(workspace, run)
+            # What a daemon has raised was weighed above, also against `since`.
+            told = {alert.notice.kind for alert in loaded.alerts if alert.id <= self._since}
+            for found in detect(loaded.run, loaded.history, {}, workspace.settings.rules):
+                if isinstance(found, Firing) and found.notice.kind in self._kinds - told:
+                    command = found.notice.next_step
+                    command = command and command.replace(RUN, references.handle(workspace, run))
+                    return _match(None, replace(found.notice, next_step=command))
+        return None
+
+
+def _match(alert_id: int | None, notice: Notice) -> Match:
+    return Match(alert_id, notice.kind, notice.title, "\n".join(notice.lines), notice.next_step)

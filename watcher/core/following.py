@@ -1,0 +1,69 @@
+"""Alerts and logs as they come."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+
+from watcher.core.alerts import AlertView, alerts
+from watcher.core.logs import EventView, LogView, logs
+from watcher.core.workspace import Workspace
+from watcher.diagnosis.logs import Level
+from watcher.errors import WatcherError
+from watcher.model import Ability, Run
+from watcher.sources.errors import Forbidden, NotFound
+from watcher.times import MINUTE
+
+Entry = LogView | EventView
+
+_LOOK_FOR_ALERTS_EVERY = 0.5
+_WARN_IF_STALE_EVERY = 10 * MINUTE
+
+
+def follow_alerts(workspace: Workspace, since: int) -> Iterator[AlertView]:
+    """Those after the id `since`, and then each new one. It never ends."""
+    next_warning = time.monotonic()
+    while True:
+        if may_warn := time.monotonic() >= next_warning:
+            next_warning = time.monotonic() + _WARN_IF_STALE_EVERY
+        for view in alerts(workspace, since, warn_if_stale=may_warn):
+            since = view.id
+            yield view
+        time.sleep(_LOOK_FOR_ALERTS_EVERY)
+
+
+def follow_logs(
+    workspace: Workspace, run: Run, lowest: Level, rollout: str | None
+) -> Iterator[Entry]:
+    """Each entry once, until the run has ended. After one good look, it rides out outages."""
+    source = workspace.source_that_can(run, Ability.LOGS)
+    seen: Counter[Entry] = Counter()
+    has_worked = in_trouble = False
+    while True:
+        try:
+            run = run.with_info(source.describe(run.id))  # first, so that no last line is missed
+            view = logs(workspace, run, lowest, rollout, folded=False)
+            trouble = None if view.has_logs else view.missing[0].reason
+        except WatcherError as error:
+            if not has_worked or isinstance(error, NotFound | Forbidden):
+                raise
+            trouble = str(error).rstrip(".")
+        else:
+            yield from _unseen([*view.events, *view.logs], seen)
+            if run.ended and (not trouble or in_trouble):
+                return
+            has_worked = True
+        if trouble and not in_trouble:
+            workspace.warn(f"Cannot fetch the logs, and will try again: {trouble}.")
+        in_trouble = bool(trouble)
+        time.sleep(workspace.settings.poll.status_every)
+
+
+def _unseen(entries: list[Entry], seen: Counter[Entry]) -> list[Entry]:
+    """By content and not by position, in case the source gives only its latest entries."""
+    new, counts = [], Counter[Entry]()
+    for entry in entries:
+        counts[entry] += 1
+        if counts[entry] > seen[entry]:
+            new.append(entry)
+    seen |= counts
+    return sorted(new, key=lambda entry: entry.at or "") if all(e.at for e in new) else new
