@@ -121,7 +121,8 @@ def test_the_grace_starts_when_a_channel_has_taken_the_announcement(
 ):
     run, webhook.status = platform.launch("a", 300), 503
     record_evals(run, RISE + FALL)
-    rig.restart(rules={"stall_after": "1d"})
+    channels = [{"name": "hook", "url": webhook.url}, {"name": "log", "url": "terminal://"}]
+    rig.restart(rules={"stall_after": "1d"}, channels=channels)
     watcher("add", run.id, "--auto-stop")
     rig.poll(20, every=3 * MINUTE)
     webhook.status = 200

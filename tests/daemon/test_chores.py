@@ -59,7 +59,7 @@ def test_a_digest_does_not_pass_off_a_troubled_run_as_well(platform, rig, watche
     rig.poll(every=0)
     title, line, _ = watcher("digest").out.splitlines()
     assert title == "DIGEST: 1 running with trouble"
-    assert "Trouble: NaN or infinity." in line
+    assert "Trouble: NaN or a series that stopped." in line
 
 
 @pytest.mark.parametrize("day", [datetime(2030, 3, 31, 12), datetime(2030, 10, 27, 12)], ids=str)  # noqa: DTZ001

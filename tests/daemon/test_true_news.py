@@ -184,3 +184,15 @@ def test_expect_exits_4_on_another_outcome(platform, watcher, command, expected,
     run = platform.launch("a", 171, status="complete")
     record_evals(run, RISE + FALL)
     assert watcher(command, "a", "--expect", expected).code == code
+
+
+def test_a_judge_that_fails_from_the_start_is_one_message_that_quotes_it(platform, rig):
+    run = platform.launch("a", 200)
+    run.log("error", "judge answered 401 Unauthorized")
+    for start in range(0, 200, 20):
+        for step in range(start, start + 20):
+            run.record(step, train={"reward": 0.0})
+        run.error_count += 160
+        rig.poll()
+    assert rig.kinds == ["no_signal"]
+    assert "401 Unauthorized" in rig.last_text

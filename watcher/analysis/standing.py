@@ -6,7 +6,7 @@ from watcher.analysis.curves import outcome_phrase, salvage_phrase
 from watcher.model import Kind, Outcome, Phase, Run, Severity
 from watcher.text import number
 
-_WORDS = {Kind.NON_FINITE: "NaN or infinity", Kind.AUTO_STOP: "auto-stop"}
+_WORDS = {Kind.NON_FINITE: "NaN or a series that stopped", Kind.AUTO_STOP: "auto-stop"}
 _UNSEEN = (Kind.RUN_MISSING, Kind.RUN_UNREADABLE)
 
 

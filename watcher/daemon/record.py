@@ -7,6 +7,7 @@ from functools import cache, partial
 
 from watcher.analysis.judgement import rewards_to_pair
 from watcher.analysis.lifecycle import Observation, PollContext, auto_stop, evaluate
+from watcher.config import Settings
 from watcher.daemon.context import Context
 from watcher.model import (
     RUN,
@@ -105,7 +106,7 @@ def _judge(
         changed,
         cache(partial(db.scalars.view, run.key, _whole_series(reading))),
         partial(db.runs.example_rewards, run.key),
-        partial(_told_at, db, opened.get(Kind.AUTO_STOP)),
+        partial(_told_at, db, opened.get(Kind.AUTO_STOP), context.settings),
         context.is_one_off,
     )
     if rewards := seen.evidence.example_rewards:
@@ -123,8 +124,12 @@ def _whole_series(reading: Reading | None) -> History:
     }
 
 
-def _told_at(db: Transaction, announced: OpenCondition | None) -> float | None:
+def _told_at(db: Transaction, announced: OpenCondition | None, settings: Settings) -> float | None:
+    """Printing an alert tells somebody only if there is no channel that could do better."""
+    printing = {channel.name for channel in settings.channels if channel.is_terminal}
     deliveries = db.outbox.of_thread(announced.alert_id) if announced else []
+    if len(printing) < len(settings.channels):
+        deliveries = [delivery for delivery in deliveries if delivery.channel not in printing]
     sent = (d.attempted_at for d in deliveries if d.state is DeliveryState.SENT and d.attempted_at)
     return min(sent, default=None)
 

@@ -45,6 +45,7 @@ def evaluate(poll: PollContext) -> tuple[Run, list[Finding]]:
     findings += stalls.findings(run, poll)
     findings += active_time.over_budget(run, poll)
     run, detected = _detected(run, poll)
+    findings += liveness.climbing_errors(run, poll, detected)
     run, about_stop = auto_stop.advance(run, poll)
     return run, findings + detected + about_stop
 

@@ -6,16 +6,18 @@ from itertools import pairwise
 from watcher.analysis.lifecycle import flapping
 from watcher.analysis.lifecycle.observation import PollContext, recovery
 from watcher.analysis.outages import longer_failing
+from watcher.analysis.standing import trouble
 from watcher.model import RUN, Cleared, Condition, Finding, Firing, Kind, Notice, Phase, Run
 from watcher.text import plural
 from watcher.times import duration
 
+_OF_THE_REWARD = {Kind.NO_SIGNAL, Kind.REWARD_COLLAPSE, Kind.COMPONENT_COLLAPSE}
 _ERROR_MARKS = 20
 _CLIMB_WINDOW, _CLIMB_RISES, _CLIMB_ERRORS = 5, 4, 5
 
 
 def findings(run: Run, poll: PollContext) -> list[Finding]:
-    return [*_status(run, poll), *_readability(run, poll), *_errors(run, poll)]
+    return [*_status(run, poll), *_readability(run, poll)]
 
 
 def error_marks(run: Run, before: Run) -> tuple[tuple[int, int], ...]:
@@ -92,7 +94,8 @@ def _last_seen(run: Run) -> str:
     return f"Last seen {run.status}{run.at_step}." if run.info.status else ""
 
 
-def _errors(run: Run, poll: PollContext) -> Iterator[Finding]:
+def climbing_errors(run: Run, poll: PollContext, detected: list[Finding]) -> Iterator[Finding]:
+    """Not announced beside an alert about the reward, which has the errors among its evidence."""
     marks = run.error_marks
     if marks == poll.before.error_marks:
         return
@@ -100,6 +103,9 @@ def _errors(run: Run, poll: PollContext) -> Iterator[Finding]:
     (since_step, since_count), (_, count) = recent[0], recent[-1]
     rises = sum(later > earlier for (_, earlier), (_, later) in pairwise(recent))
     if rises >= _CLIMB_RISES and count - since_count >= _CLIMB_ERRORS:
+        firing = (finding.notice.kind for finding in detected if isinstance(finding, Firing))
+        if run.state.needs_logs or _OF_THE_REWARD & {*firing, *trouble(poll.open)}:
+            return
         title = f"ERRORS CLIMBING {run.label}: {since_count} → {count}, still running"
         lines = [
             f"{plural(count - since_count, 'new environment error')} since step {since_step}; "
