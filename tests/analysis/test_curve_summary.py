@@ -3,7 +3,8 @@ import math
 import pytest
 from curve_kit import OVERFIT, evals, line, noisy, series
 
-from watcher.analysis.curves import describe_best, describe_outcome, differ, summarize
+from watcher.analysis.curves import describe_best, describe_outcome, summarize
+from watcher.analysis.groups import ranks
 from watcher.model import EvalOverrides
 
 
@@ -97,9 +98,7 @@ def test_runs_differ_only_beyond_their_noise():
     low, near, high = (
         summary_of(noisy([level] * 20, 0.03, seed)) for seed, level in enumerate([0.5, 0.51, 0.7])
     )
-    assert not differ(low, near)
-    assert differ(low, high)
-    assert not differ(high, summary_of([0.1, 0.2]))
+    assert ranks([(s.best.value, s.error) for s in (high, near, low)]) == [1, 2, 2]
 
 
 def test_a_small_gain_that_lasts_counts_though_no_single_eval_shows_it():

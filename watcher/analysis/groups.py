@@ -1,15 +1,12 @@
 """The runs of a group against each other, from their snapshots alone."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import median
-from typing import TypeVar
 
 from watcher.analysis.noise import is_clearly_above, margin_between
 from watcher.model import Direction, EvalSnapshot, Point, Run
-
-Item = TypeVar("Item")
 
 _FEWEST_SIBLINGS = 2
 _FAR_BEHIND = 0.5  # of what its siblings had gained
@@ -65,7 +62,7 @@ def rank_group(runs: Sequence[Run]) -> Ranking:
     alike = [(run, s) for run, s in judged if (s.metric, s.direction) == (metric, direction)]
     kept = [(run, s.keep, s.error) for run, s in alike if s.keep]
     kept.sort(key=lambda entry: -sign * entry[1].value)
-    shared = ranks(kept, lambda entry: (entry[1].value, entry[2]))
+    shared = ranks([(keep.value, error) for _, keep, error in kept])
     sizes = Counter(shared)
     others = {id(run) for run, _ in judged} - {id(run) for run, _ in alike}
     return Ranking(
@@ -88,14 +85,12 @@ def rank_group(runs: Sequence[Run]) -> Ranking:
     )
 
 
-def ranks(
-    best_first: Sequence[Item], score: Callable[[Item], tuple[float, float | None]]
-) -> list[int]:
-    """`score` gives a value and how far noise may have moved it. A tie shares a rank."""
+def ranks(best_first: Sequence[tuple[float, float | None]]) -> list[int]:
+    """Given values and how far noise may have moved each. Those that tie share a rank."""
     found: list[int] = []
-    for place, item in enumerate(best_first, 1):
+    for place, score in enumerate(best_first, 1):
         # Against the head of the tie, not the run above, or small gaps would chain into one tie.
-        is_tied = bool(found) and _tie(*score(best_first[found[-1] - 1]), *score(item))
+        is_tied = bool(found) and _tie(*best_first[found[-1] - 1], *score)
         found.append(found[-1] if is_tied else place)
     return found
 

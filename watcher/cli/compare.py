@@ -2,21 +2,27 @@
 
 from itertools import cycle
 from string import ascii_uppercase
+from typing import Annotated
 
 import typer
 
+from watcher.analysis.cost import describe_total
 from watcher.cli import options
-from watcher.cli.output import paragraph, print_json, print_table, say, write_page
+from watcher.cli.output import console, paragraph, print_json, print_table, say, write_page
 from watcher.cli.plot import print_plot
 from watcher.cli.report import data_age
 from watcher.cli.session import open_watcher
 from watcher.diagnosis import pages
-from watcher.diagnosis.comparison import Comparison
+from watcher.diagnosis.comparison import Comparison, Entry
 from watcher.model import Run
-from watcher.text import clip, clip_name
+from watcher.text import one_line
 
 _MOST_ROWS = 10
 _RUNS_ACROSS = 9
+_LETTERED = 4  # more curves than this cannot be followed by their letters
+_HEADERS = ("RANK", "RUN", "STATUS", "BASELINE", "BEST", "STEP", "FINAL", "NOISE")
+_FIGURES_WIDTH = 37  # of the columns that a narrow terminal keeps, without the name
+_NAME_WIDTH = 26
 
 
 def compare(
@@ -24,6 +30,9 @@ def compare(
     runs: options.RunsArgument,
     metric: options.MetricOption = None,
     direction: options.DirectionOption = None,
+    scalar: Annotated[
+        str | None, typer.Option(metavar="[MODE/]NAME", help="Draw this series, such as train/kl.")
+    ] = None,
     html: options.HtmlOption = None,
     as_json: options.JsonOption = False,
 ) -> None:
@@ -36,7 +45,7 @@ def compare(
       watcher compare lr1e-5 lr3e-5 lr1e-4
     """
     watcher = open_watcher(ctx)
-    view = watcher.compare(*runs, metric=metric, direction=direction)
+    view = watcher.compare(*runs, metric=metric, direction=direction, scalar=scalar)
     if html is not None:
         page = pages.comparison_page(view.comparison, watcher.workspace.settings.timezone)
         write_page(page, html, "comparison", quietly=as_json)
@@ -47,56 +56,69 @@ def compare(
 
 
 def _print_comparison(result: Comparison) -> None:
-    marked = list(zip(cycle(ascii_uppercase), result.entries, strict=False))
+    marks = [mark for mark, _ in zip(cycle(ascii_uppercase), result.entries, strict=False)]
     if result.metric:
         say(f"By best {result.metric.label} ({result.metric.direction} is better)", "bold")
-    rows = [
-        (
-            f"{entry.rank}{'=' if entry.tied else ''}" if entry.rank else None,
-            f"{mark} {entry.label}",
-            f"{entry.run.status}{' (stale)' if entry.stale else ''}",
-            s.baseline and s.baseline.value,
-            *((s.best.value, s.best.step) if s.best else (None, None)),
-            s.final and s.final.value,
-            s.noise and f"±{s.noise:.2g}",
-        )
-        for mark, entry in marked
-        for s in [entry.summary]
-    ]
-    headers = ("RANK", "RUN", "STATUS", "BASELINE", "BEST", "STEP", "FINAL", "NOISE")
-    print_table(headers, rows, shrink="RUN")
+    _print_ranking(result, marks)
     paragraph(result.conclusion())
-    if aligned := list(result.aligned().items()):
-        say()
-        shown = marked[:_RUNS_ACROSS]
-        print_plot([(mark, entry.summary.curve) for mark, entry in shown])
-        say()
-        picks = sorted({i * (len(aligned) - 1) // (_MOST_ROWS - 1) for i in range(_MOST_ROWS)})
-        print_table(
-            ("STEP", *(mark for mark, _ in shown)),
-            ((aligned[i][0], *aligned[i][1][:_RUNS_ACROSS]) for i in picks),
-        )
-    if result.differing_args:
-        say()
-        print_table(
-            ("ARGUMENT THAT DIFFERS", "RUN", "VALUE"),
-            (
-                (name, f"{mark} {clip_name(entry.label, 24)}", _argument(values[entry.run.id]))
-                for name, values in result.differing_args.items()
-                for mark, entry in marked
-                if entry.run.id in values
-            ),
-            shrink="VALUE",
-        )
-    elif not result.missing:
+    _print_curves(result, marks)
+    if not result.differing_args and not result.missing:
         paragraph(["Their launch arguments are the same."])
+    paragraph(filter(None, [describe_total(entry.run for entry in result.entries)]))
     paragraph(result.missing)
     paragraph([f"Oldest: {data_age(min((e.run for e in result.entries), key=_polled_at))}."])
 
 
+def _print_ranking(result: Comparison, marks: list[str]) -> None:
+    """The arguments that differ are columns. Those that do not fit go on in another table."""
+    names = [f"{mark} {entry.label}" for mark, entry in zip(marks, result.entries, strict=True)]
+    headers, rows = list(_HEADERS), list(map(_row, names, result.entries))
+    tables, out = [(headers, rows)], console()
+    room = out.width - _FIGURES_WIDTH - min(_NAME_WIDTH, max(map(len, names)))
+    for argument, cells in result.arguments().items():
+        width = max(len(text or "") for text in (argument, *cells)) + 2
+        if out.is_terminal and width > room:
+            headers, rows = ["RUN"], [[name] for name in names]
+            tables.append((headers, rows))
+            room = out.width - min(_NAME_WIDTH, max(map(len, names)))
+        room -= width
+        headers.append(one_line(argument, 60))
+        for row, cell in zip(rows, cells, strict=True):
+            row.append(cell)
+    print_table(*tables[0], shrink="RUN", spare=("NOISE", "BASELINE"))
+    for table in tables[1:]:
+        say()
+        print_table(*table, shrink="RUN")
+
+
+def _row(name: str, entry: Entry) -> list[object]:
+    summary = entry.summary
+    return [
+        f"{entry.rank}{'=' if entry.tied else ''}" if entry.rank else None,
+        name,
+        f"{entry.run.status}{' (stale)' if entry.stale else ''}",
+        summary.baseline and summary.baseline.value,
+        *((summary.best.value, summary.best.step) if summary.best else (None, None)),
+        summary.final and summary.final.value,
+        summary.noise and f"±{summary.noise:.2g}",
+    ]
+
+
+def _print_curves(result: Comparison, marks: list[str]) -> None:
+    curves = [pair for pair in zip(marks, result.curves(), strict=True) if pair[1]]
+    if not curves:
+        return
+    paragraph([result.drawn])
+    named, rest = curves[:_LETTERED], curves[_LETTERED:]
+    print_plot([*named, *(("·", curve) for _, curve in rest)])
+    if rest:
+        say(f"· {', '.join(mark for mark, _ in rest)}", "dim", indent=7)
+    say()
+    across = {mark: dict(curve.points()) for mark, curve in curves[:_RUNS_ACROSS]}
+    steps = sorted({step for points in across.values() for step in points})
+    picks = sorted({steps[i * (len(steps) - 1) // (_MOST_ROWS - 1)] for i in range(_MOST_ROWS)})
+    print_table(("STEP", *across), ((s, *(p.get(s) for p in across.values())) for s in picks))
+
+
 def _polled_at(run: Run) -> float:
     return run.state.polled_at or 0
-
-
-def _argument(value: object) -> str:
-    return "(not set)" if value is None else clip(str(value), 200)

@@ -10,47 +10,79 @@ from watcher.cli import options
 from watcher.cli.output import print_json, print_table, say
 from watcher.cli.remarks import remarks
 from watcher.cli.session import open_watcher
-from watcher.core import arguments, references, stopping, waiting
+from watcher.core import arguments, patterns, references, stopping, waiting
 from watcher.core.awaited_alerts import AwaitedAlerts, Match
 from watcher.core.waiting import Ending, WaitView
+from watcher.core.workspace import Workspace
 from watcher.errors import UsageError, WatcherError
 from watcher.model import Outcome, Phase, Run
+from watcher.text import plural
 
 TIMED_OUT = 3
 
 
 def stop(
     ctx: typer.Context,
-    run: options.RunArgument,
+    runs: options.RunsArgument,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
     as_json: options.JsonOption = False,
 ) -> None:
-    """Stop a run. It keeps only the checkpoints that were already uploaded.
+    """Stop runs. Each keeps only the checkpoints that were already uploaded.
 
-    Asks first; without a terminal, it needs --yes. Only the run's owner can stop it.
+    Lists them and asks first; without a terminal, it needs --yes. Only a run's owner can stop it.
 
     \b
     Example:
       watcher stop lr1e-4
     """
     workspace = open_watcher(ctx).workspace
-    found = stopping.as_it_stands(workspace, references.resolve(workspace, run))
+    if len(runs) > 1 or patterns.names_several(workspace, runs[0]):
+        _stop_several(workspace, stopping.stoppable(workspace, runs), yes, as_json)
+        return
+    found = stopping.as_it_stands(workspace, references.resolve(workspace, runs[0]))
     if stopping.can_be_stopped(found):
         say(f"{found.label} is {found.status}. {stopping.WHAT_A_STOP_KEEPS}")
         if not yes:
-            _ask_to_stop(found)
+            _ask_to_stop([found])
     view = stopping.stop(workspace, found)
-    found = view.run
     if as_json:
         print_json(view)
-    elif not view.requested:
-        say(f"{found.label} has already ended ({found.status}); there is nothing to stop.")
-    elif stopping.can_be_stopped(found):
-        say(f"The stop was accepted, but {found.label} is still {found.status}.")
-        say(f"Next: watcher wait {references.handle(workspace, found)}")
     else:
-        say(f"Stopped {found.label}: its status is now {found.status}.")
-        if found.phase is Phase.COMPLETE:
+        _print_stop(workspace, view)
+
+
+def _stop_several(workspace: Workspace, runs: list[Run], yes: bool, as_json: bool) -> None:
+    say(f"To stop: {plural(len(runs), 'run')}." if runs else "They have all ended already.")
+    for run in runs:
+        say(f"{run.label} ({run.status}, step {run.progress})", indent=2)
+    if runs:
+        say(stopping.WHAT_A_STOP_KEEPS)
+    if runs and not yes:
+        _ask_to_stop(runs)
+    views, refusals = [], []
+    for result in stopping.stop_each(workspace, runs):
+        if isinstance(result, WatcherError):
+            refusals.append(str(result))
+        elif as_json:
+            views.append(result)
+        else:
+            _print_stop(workspace, result)
+    if as_json:
+        print_json(views)
+    if refusals:
+        raise WatcherError("\n".join(refusals))
+
+
+def _print_stop(workspace: Workspace, view: stopping.StopView) -> None:
+    run = view.run
+    if not view.requested:
+        say(f"{run.label} has already ended ({run.status}); there is nothing to stop.")
+    elif stopping.can_be_stopped(run):
+        say(f"The stop was accepted, but {run.label} is still {run.status}.")
+        say(f"Next: watcher wait {references.handle(workspace, run)}")
+    else:
+        say(f"Stopped {run.label}: its status is now {run.status}.")
+        if run.phase is Phase.COMPLETE:
             say("Castform says that of a stopped run with no job. It does not mean it finished.")
 
 
@@ -125,9 +157,10 @@ def _row(view: WaitView) -> tuple[object, ...]:
     return run.label, view.status, ending, outcome, view.keep_step
 
 
-def _ask_to_stop(run: Run) -> None:
+def _ask_to_stop(runs: list[Run]) -> None:
+    them = runs[0].label if len(runs) == 1 else f"these {len(runs)} runs"
     if not (sys.stdin and sys.stdin.isatty()):
-        raise UsageError("There is no terminal to ask on; add --yes to stop the run.")
-    print(f"Stop {run.label}? [y/N] ", end="", file=sys.stderr, flush=True)
+        raise UsageError(f"There is no terminal to ask on; add --yes to stop {them}.")
+    print(f"Stop {them}? [y/N] ", end="", file=sys.stderr, flush=True)
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-        raise WatcherError(f"{run.label} was not stopped.")
+        raise WatcherError(f"{them} was not stopped." if len(runs) == 1 else "No run was stopped.")

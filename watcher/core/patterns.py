@@ -33,6 +33,19 @@ def expand(workspace: Workspace, wanted: Sequence[str], unwatched: bool = False)
     return list(dict.fromkeys(found))
 
 
+def registered(workspace: Workspace, wanted: Sequence[str]) -> list[Run]:
+    """The stored runs that the references, patterns and groups name. No source is asked."""
+    found: list[Run] = []
+    for reference in wanted:
+        if not names_several(workspace, reference):
+            found.append(references.registered(workspace, reference))
+        elif watched := _watched(workspace, reference):
+            found += watched
+        else:
+            raise no_run_fits(workspace, reference)
+    return list({run.key: run for run in found}.values())
+
+
 def names_several(workspace: Workspace, reference: str) -> bool:
     """Whether the reference is a pattern or a group, and not one run."""
     is_group = reference in workspace.settings.groups
@@ -44,10 +57,10 @@ def names_several(workspace: Workspace, reference: str) -> bool:
 
 def select(workspace: Workspace, pattern: str, unwatched: bool = False) -> list[Run]:
     """The runs of a pattern or a group. Raises WatcherError if there are none."""
-    with workspace.store.reading() as db:
-        found = {run.id: run for run in fitting(db.runs.watched(), pattern)}
+    found = {run.id: run for run in _watched(workspace, pattern)}
     if unwatched or not found:
-        found = {run.id: run for run in fitting(_listed(workspace), pattern)} | found
+        for run in fitting(_listed(workspace), pattern):
+            found[run.id] = found.get(run.id, run).with_info(run.info)
     if not found:
         raise no_run_fits(workspace, pattern)
     return list(found.values())
@@ -57,6 +70,11 @@ def no_run_fits(workspace: Workspace, pattern: str) -> WatcherError:
     guess = nearest(pattern, workspace.settings.groups - {pattern})
     advice = f'Did you mean the group "{guess}"?' if guess else "See `watcher list`."
     return WatcherError(f'No run fits "{one_line(pattern, 80)}". {advice}')
+
+
+def _watched(workspace: Workspace, pattern: str) -> list[Run]:
+    with workspace.store.reading() as db:
+        return fitting(db.runs.watched(), pattern)
 
 
 def _listed(workspace: Workspace) -> list[Run]:

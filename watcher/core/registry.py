@@ -8,7 +8,7 @@ from pathlib import Path
 
 from watcher.analysis.judgement import overrides_for
 from watcher.analysis.lifecycle.pace import stall_limit
-from watcher.core import references
+from watcher.core import patterns, references
 from watcher.core.loading import read_whole
 from watcher.core.runs import RunView, judged_by, run_views
 from watcher.core.workspace import Workspace
@@ -54,10 +54,16 @@ def add(
     workspace: Workspace, wanted: Sequence[str], changes: Changes
 ) -> Iterator[Added | WatcherError]:
     """Each run in turn, or why it was refused. One refusal does not cost the others."""
-    is_bulk = len(wanted) > _MOST_FETCHED_AT_ONCE
+    named: dict[str, None] = {}
+    for reference in wanted:
+        try:
+            named |= dict.fromkeys(patterns.expand(workspace, [reference], unwatched=True))
+        except WatcherError as error:
+            yield error
+    is_bulk = len(named) > _MOST_FETCHED_AT_ONCE
     listed = _listed(workspace) if is_bulk else {}
     found: list[Run] = []
-    for reference in wanted:
+    for reference in named:
         try:
             found.append(listed.get(reference) or _identify(workspace, reference, listed))
             if changes.auto_stop not in (None, AutoStop.OFF) and not found[-1].can(Ability.STOP):

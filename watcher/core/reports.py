@@ -8,9 +8,10 @@ from watcher.analysis.cost import Spending, spending
 from watcher.analysis.curves import PairedGain, Summary, snapshot, steps_to_pair
 from watcher.analysis.judgement import rewards_to_pair, with_snapshot
 from watcher.analysis.training_health import TrainingHealth
+from watcher.core import patterns
 from watcher.core.loading import Loaded, load
 from watcher.core.workspace import Workspace
-from watcher.diagnosis.comparison import Comparison, Entry, add_launch_args, rank
+from watcher.diagnosis.comparison import Comparison, Entry, Overlay, add_launch_args, overlay, rank
 from watcher.diagnosis.examples import Matched
 from watcher.diagnosis.missing import EXTRAS_TIMEOUT, Missing
 from watcher.diagnosis.report import Report, add_external, add_matched, build_report
@@ -90,6 +91,7 @@ class ComparisonView:
     differing_args: Mapping[str, Mapping[str, object]]
     findings: tuple[str, ...]
     missing: tuple[Missing, ...]
+    overlay: Overlay | None
     comparison: Comparison = field(repr=False)
 
 
@@ -121,16 +123,21 @@ def report(
     )
 
 
-def compare(workspace: Workspace, wanted: Sequence[str], asked: EvalOverrides) -> ComparisonView:
+def compare(
+    workspace: Workspace, wanted: Sequence[str], asked: EvalOverrides, scalar: str | None = None
+) -> ComparisonView:
+    each = [load(workspace, reference) for reference in patterns.expand(workspace, wanted)]
     entries = {
         (loaded.run.source.id, loaded.run.id): Entry(
             loaded.run, loaded.summary(workspace.settings, asked), loaded.stale
         )
-        for loaded in (load(workspace, reference) for reference in wanted)
+        for loaded in each
     }
     if len(entries) < 2:
         raise UsageError("Give at least two different runs. For one, there is `watcher report`.")
     found, patience = rank(list(entries.values())), EXTRAS_TIMEOUT + len(entries)
+    if scalar is not None:
+        found.overlay = overlay({loaded.run.id: loaded.history for loaded in each}, scalar)
     hurried = {e.run.source.id: workspace.source_of(e.run).within(patience) for e in found.entries}
     add_launch_args(found, lambda run: hurried[run.source.id])
     return ComparisonView(
@@ -143,6 +150,7 @@ def compare(workspace: Workspace, wanted: Sequence[str], asked: EvalOverrides) -
         differing_args=found.differing_args,
         findings=tuple(found.conclusion()),
         missing=tuple(found.missing),
+        overlay=found.overlay,
         comparison=found,
     )
 

@@ -1,9 +1,11 @@
 """Stopping a run, so that the daemon knows whose doing it was."""
 
 import time
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+from watcher.core import patterns, references
 from watcher.core.workspace import Workspace
 from watcher.errors import WatcherError
 from watcher.model import Ability, Kind, Phase, Run
@@ -40,6 +42,27 @@ def as_it_stands(workspace: Workspace, run: Run) -> Run:
         return run.with_info(source.describe(run.id)) if run.key else run
     except (NotFound, Forbidden):
         raise WatcherError(f"{source.info.title} no longer shows {run.label} to you.") from None
+
+
+def stoppable(workspace: Workspace, wanted: Sequence[str]) -> list[Run]:
+    """The runs that these references, patterns and groups name, less those that have ended."""
+    found: list[Run] = []
+    for reference in wanted:
+        if patterns.names_several(workspace, reference):
+            fitting = patterns.select(workspace, reference, unwatched=True)
+            found += [run for run in fitting if run.can(Ability.STOP) or run.is_live]
+        else:
+            found.append(as_it_stands(workspace, references.resolve(workspace, reference)))
+    return list({(run.source.id, run.id): run for run in found if can_be_stopped(run)}.values())
+
+
+def stop_each(workspace: Workspace, runs: Sequence[Run]) -> Iterator[StopView | WatcherError]:
+    """One refusal does not leave the others running."""
+    for run in runs:
+        try:
+            yield stop(workspace, as_it_stands(workspace, run))
+        except WatcherError as error:
+            yield error
 
 
 def stop(workspace: Workspace, run: Run) -> StopView:

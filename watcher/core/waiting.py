@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
 
-from watcher.core import references
+from watcher.core import patterns, references
 from watcher.core.awaited_alerts import AwaitedAlerts, Match
 from watcher.core.loading import fetch
 from watcher.core.reports import with_example_rewards
@@ -63,7 +63,7 @@ def wait(
 
     With `is_strict`, a run whose outcome cannot be fetched is an error, and not "unknown".
     """
-    waiter = _Waiter(workspace, wanted, alerts)
+    waiter = _Waiter(workspace, patterns.expand(workspace, wanted, unwatched=True), alerts)
     waiter.wait(time.monotonic() + (math.inf if timeout is None else timeout))
     distinct = {(each.run.source.id, each.run.id): each for each in waiter.awaited}
     if_live = Ending.ALERTED if waiter.is_alerted else Ending.TIMED_OUT

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from watcher.core import arguments, references
+from watcher.core import arguments, patterns, references
 from watcher.core.workspace import Workspace
 from watcher.errors import WatcherError
 from watcher.model import Ability, AutoStop, History, Kind, Run
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from watcher.sources.castform.transcripts import Rollout
 
 Reference = str | os.PathLike[str]
-"""A run's name, id, URL or path."""
+"""A run's name, id, URL or path. Where several runs are taken, also a pattern or a group."""
 
 Duration = str | float
 """Seconds, or text such as "2h"."""
@@ -65,7 +65,7 @@ class Watcher:
 
     def runs(
         self,
-        *patterns: str,
+        *wanted: str,
         status: str | None = None,
         group: str | None = None,
         since: Duration | None = None,
@@ -78,7 +78,7 @@ class Watcher:
 
         start = None if since is None else time.time() - arguments.length("--since", since)
         order = None if sort is None else arguments.choice("--sort", Order, sort)
-        selection = Selection(patterns, status, group, start, order, limit)
+        selection = Selection(wanted, status, group, start, order, limit)
         return run_views(self.workspace, selected_runs(self.workspace, selection))
 
     def status(self, run: Reference) -> StatusView:
@@ -108,12 +108,17 @@ class Watcher:
         return report(self.workspace, os.fspath(run), asked, examples)
 
     def compare(
-        self, *runs: Reference, metric: str | None = None, direction: str | None = None
+        self,
+        *runs: Reference,
+        metric: str | None = None,
+        direction: str | None = None,
+        scalar: str | None = None,
     ) -> ComparisonView:
+        """Ranks runs. `scalar`, such as "train/kl", adds that series of each as `overlay`."""
         from watcher.core.reports import compare
 
         asked = arguments.overrides(metric, direction)
-        return compare(self.workspace, [os.fspath(run) for run in runs], asked)
+        return compare(self.workspace, [os.fspath(run) for run in runs], asked, scalar)
 
     def replay(
         self,
@@ -259,7 +264,7 @@ class Watcher:
         from watcher.core.registry import remove
         from watcher.core.runs import run_views
 
-        found = [references.registered(self.workspace, os.fspath(run)) for run in runs]
+        found = patterns.registered(self.workspace, [os.fspath(run) for run in runs])
         return run_views(self.workspace, [remove(self.workspace, run, purge) for run in found])
 
     def keep(self, run: Reference) -> RunView:
@@ -276,6 +281,16 @@ class Watcher:
 
         found = references.resolve(self.workspace, os.fspath(run))
         return stop(self.workspace, as_it_stands(self.workspace, found))
+
+    def stop_all(self, *runs: Reference) -> list[StopView]:
+        """Takes patterns and groups too. A refusal is raised after the others are stopped."""
+        from watcher.core.stopping import StopView, stop_each, stoppable
+
+        found = stoppable(self.workspace, [os.fspath(run) for run in runs])
+        results = list(stop_each(self.workspace, found))
+        if refusals := [result for result in results if isinstance(result, WatcherError)]:
+            raise refusals[0]
+        return [result for result in results if isinstance(result, StopView)]
 
     def mute(
         self, run: Reference | None = None, *, kind: str | None = None, duration: Duration = "1h"

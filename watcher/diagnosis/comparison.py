@@ -1,17 +1,24 @@
 """Runs side by side, ranked by their best eval."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from watcher.analysis.curves import Summary, differ, outcome_phrase
-from watcher.analysis.metrics import Metric, quantity
+from watcher.analysis.curves import Summary, outcome_phrase, snapshot
+from watcher.analysis.groups import ranks
+from watcher.analysis.lifecycle.ending_notices import headline
+from watcher.analysis.metrics import TRAIN, Metric, quantity
+from watcher.analysis.standing import is_broken
+from watcher.config.values import nearest
 from watcher.diagnosis.missing import Missing, optional
 from watcher.errors import UsageError
 from watcher.labels import Names
-from watcher.model import Outcome, Run
+from watcher.model import History, Outcome, Run, Series
 from watcher.sources.protocol import Source
-from watcher.text import clip_name
+from watcher.text import clip, clip_name, one_line
+
+_LONGEST_VALUE = 28
+_LONGEST_READ = 10_000
 
 
 @dataclass
@@ -24,6 +31,15 @@ class Entry:
     tied: bool = False
 
 
+@dataclass(frozen=True)
+class Overlay:
+    """One scalar of every run that has it."""
+
+    mode: str
+    scalar: str
+    series: dict[str, Series]  # by run id; finite points only
+
+
 @dataclass
 class Comparison:
     metric: Metric | None
@@ -31,11 +47,30 @@ class Comparison:
     differing_args: dict[str, dict[str, object]] = field(default_factory=dict)  # by name, run id
     missing: list[Missing] = field(default_factory=list)
 
-    def aligned(self) -> dict[int, list[float | None]]:
-        """Each entry's eval at every step at which any of them has one."""
-        curves = [dict(entry.summary.curve.points()) for entry in self.entries]
-        steps = sorted({step for curve in curves for step in curve})
-        return {step: [curve.get(step) for curve in curves] for step in steps}
+    overlay: Overlay | None = None
+
+    def curves(self) -> list[Series]:
+        """What is drawn for each entry: the scalar that was asked for, or else its eval."""
+        if self.overlay is None:
+            return [entry.summary.curve for entry in self.entries]
+        return [self.overlay.series.get(entry.run.id, Series([], [])) for entry in self.entries]
+
+    @property
+    def drawn(self) -> str | None:
+        """The name of what `curves` returns."""
+        if self.overlay:
+            return f"{self.overlay.mode} {self.overlay.scalar}"
+        return self.metric.label if self.metric else None
+
+    def arguments(self) -> dict[str, list[str | None]]:
+        """Each differing argument as a column, the narrowest first. None is for unknown."""
+        columns = {}
+        for name, values in self.differing_args.items():
+            texts = {run_id: _written(value) for run_id, value in values.items()}
+            peers = Names(texts.values())
+            short = {run_id: peers.short(text, _LONGEST_VALUE) for run_id, text in texts.items()}
+            columns[name] = [short.get(entry.run.id) for entry in self.entries]
+        return dict(sorted(columns.items(), key=lambda c: max(len(text or "") for text in c[1])))
 
     def conclusion(self) -> list[str]:
         ranked = [entry for entry in self.entries if entry.rank]
@@ -61,18 +96,15 @@ def rank(entries: Sequence[Entry]) -> Comparison:
     namesakes = Counter(run.label for run in runs)
     for entry, run in zip(entries, runs, strict=True):
         detail = clip_name(run.id, 40) if run.is_on_disk else run.id[:8]
+        entry.run = replace(entry.run, snapshot=snapshot(entry.summary))
         entry.label = run.label if namesakes[run.label] == 1 else f"{run.label} ({detail})"
     metric = _common_metric(entries)
     sign = metric.sign if metric else 1
-    judged = [(sign * e.summary.best.value, e) for e in entries if e.summary.best]
-    ranked = [entry for _, entry in sorted(judged, key=lambda pair: -pair[0])]
-    leader = None
-    for place, entry in enumerate(ranked, 1):
-        # Against the head of the tie, not the run above, or small gaps would chain into one tie.
-        if leader and _tie(leader.summary, entry.summary):
-            entry.rank, entry.tied, leader.tied = leader.rank, True, True
-        else:
-            entry.rank, leader = place, entry
+    judged = [(e, e.summary.best.value, e.summary.error) for e in entries if e.summary.best]
+    judged.sort(key=lambda each: -sign * each[1])
+    ranked, shared = [each[0] for each in judged], ranks([each[1:] for each in judged])
+    for entry, place in zip(ranked, shared, strict=True):
+        entry.rank, entry.tied = place, shared.count(place) > 1
     return Comparison(metric, ranked + [entry for entry in entries if not entry.rank])
 
 
@@ -91,8 +123,28 @@ def add_launch_args(comparison: Comparison, source_of: Callable[[Run], Source]) 
             comparison.differing_args[name] = values
 
 
+def overlay(histories: Mapping[str, History], wanted: str) -> Overlay:
+    """`wanted` is a scalar's name, or "MODE/NAME". A name that several modes have is train's."""
+    known = {(mode, name) for h in histories.values() for mode in h for name in h[mode]}
+    fitting = [key for key in known if wanted in (key[1], "/".join(key))]
+    if not fitting:
+        names = sorted(map("/".join, known))
+        guess = nearest(wanted, [*names, *(name for _, name in known)])
+        advice = f'Did you mean "{guess}"?' if guess else f"They have: {', '.join(names)}."
+        raise UsageError(f'No run has a scalar "{one_line(wanted, 60)}". {clip(advice, 400)}')
+    mode, name = min(fitting, key=lambda key: (key[0] != TRAIN, key))
+    series = {i: h[mode][name].finite() for i, h in histories.items() if name in h.get(mode, {})}
+    return Overlay(mode, name, series)
+
+
+def _written(value: object) -> str:
+    return "(not set)" if value is None else one_line(str(value), _LONGEST_READ)
+
+
 def _caution(entry: Entry) -> str | None:
     """A rank is that of the best checkpoint, which need not be the run's last."""
+    if entry.rank == 1 and is_broken(entry.run, ()) and not entry.run.was_stopped_by_us:
+        return f"{headline(entry.run).lower()}, so check that its checkpoint was saved"
     is_past_it = entry.summary.outcome in (Outcome.PEAKED_EARLY, Outcome.DIVERGED)
     return outcome_phrase(entry.summary) if is_past_it else None
 
@@ -106,9 +158,3 @@ def _common_metric(entries: Sequence[Entry]) -> Metric | None:
             "If they share a scalar, name it with --metric."
         )
     return judged[0][1] if judged else None
-
-
-def _tie(a: Summary, b: Summary) -> bool:
-    if a.error is None or b.error is None:
-        return a.best is not None and b.best is not None and a.best.value == b.best.value
-    return not differ(a, b)

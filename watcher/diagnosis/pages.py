@@ -25,9 +25,10 @@ def report_page(report: Report, handle: str, zone: tzinfo | None) -> str:
 
 def comparison_page(comparison: Comparison, zone: tzinfo | None) -> str:
     chart = None
-    if metric := comparison.metric:
-        curves = {entry.label: entry.summary.curve for entry in comparison.entries if entry.rank}
-        chart = _picture(lambda: comparison_chart(curves, metric.label))
+    if drawn := comparison.drawn:
+        each = zip(comparison.entries, comparison.curves(), strict=True)
+        curves = {entry.label: curve for entry, curve in each if curve}
+        chart = _picture(lambda: comparison_chart(curves, drawn))
     return render("comparison.html", zone, comparison=comparison, chart=chart)
 
 

@@ -8,12 +8,15 @@ from contextlib import contextmanager
 from typing import Any
 
 from watcher.analysis.curves import Summary
+from watcher.labels import Names
 from watcher.model import Series
-from watcher.text import clip, clip_name, number
+from watcher.text import clip, number
 
 _EVAL, _TRAIN, _BEST, _INK = "#2f6fde", "#b4bbc7", "#d9730d", "#4a5362"
 _MOST_POINTS = 400
 _MOST_MARKERS = 40
+_MOST_COLOURS = 6
+_UNNAMED = "unnamed"  # marks a line that the legend leaves out
 _drawing = threading.Lock()  # matplotlib's settings and fonts are shared between threads
 
 
@@ -35,10 +38,15 @@ def run_chart(summary: Summary, train: Series | None) -> bytes:
 
 
 def comparison_chart(curves: Mapping[str, Series], quantity: str) -> bytes:
-    png = io.BytesIO()
+    """The first few curves get a colour and a name, so give the best first. The rest are grey."""
+    png, peers, items = io.BytesIO(), Names(curves), list(curves.items())
+    rest = items[_MOST_COLOURS - 1 :] if len(items) > _MOST_COLOURS else []
     with _axes(png, quantity) as axes:
-        for name, curve in curves.items():
-            _line(axes, curve, clip_name(name, 24))
+        for name, curve in items[: len(items) - len(rest)]:
+            _line(axes, curve, peers.short(name, 24))
+        for index, (_, curve) in enumerate(rest):
+            look = {"color": _TRAIN, "linewidth": 1, "marker": "", "zorder": 1}
+            _line(axes, curve, f"{len(rest)} others", gid=_UNNAMED if index else None, **look)
     return png.getvalue()
 
 
@@ -55,7 +63,7 @@ def _axes(png: io.BytesIO, quantity: str) -> Iterator[Any]:
         axes.grid(axis="y", color="#e8eaee")
         axes.tick_params(colors=_INK)
         yield axes
-        lines = axes.get_lines()
+        lines = [line for line in axes.get_lines() if line.get_gid() != _UNNAMED]
         labels = [str(line.get_label()) for line in lines]
         figure.legend(lines, labels, loc="outside upper center", ncols=2, frameon=False)
         with warnings.catch_warnings():

@@ -104,6 +104,8 @@ class Composer:
         labels = [a.run_label or a.run_name or a.run_id or "the watcher" for a in alerts]
         peers = Names(labels)
         names = ", ".join(peers.short(label, LONGEST_IN_LIST) for label in labels)
+        if first.kind is Kind.GROUP_ENDED:  # which is about no one run
+            names = "; ".join(n.title.removeprefix(_headline(notices)).strip() for n in notices)
         title = f"{_headline(notices)} ({len(alerts)}): {clip(names, 120)}"
         return self._message(title, sections, first.kind, severity)
 

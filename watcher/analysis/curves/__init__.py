@@ -2,7 +2,7 @@
 
 from watcher.analysis.curves.judging import summarize, summarize_curve
 from watcher.analysis.curves.paired import steps_to_pair, with_examples
-from watcher.analysis.curves.snapshots import differ, outcome_phrase, salvage_phrase, snapshot
+from watcher.analysis.curves.snapshots import outcome_phrase, salvage_phrase, snapshot
 from watcher.analysis.curves.summary import PairedGain, Summary, Verdict
 from watcher.analysis.curves.training import is_overfitting
 from watcher.analysis.curves.wording import (
@@ -23,7 +23,6 @@ __all__ = [
     "describe_best",
     "describe_evidence",
     "describe_outcome",
-    "differ",
     "gain_phrase",
     "is_overfitting",
     "outcome_phrase",

@@ -1,10 +1,7 @@
 """The stored form of a summary, and what can be said from either form."""
 
-import math
-
 from watcher.analysis.curves.summary import Summary
 from watcher.analysis.curves.wording import conclusion
-from watcher.analysis.noise import is_clearly_above
 from watcher.model.evals import EvalSnapshot
 from watcher.text import number, sparkline
 
@@ -55,11 +52,3 @@ def salvage_phrase(judged: Judged) -> str | None:
     if (keep := judged.keep) is None:
         return None
     return f"step {keep.step} ({number(keep.value)}) is worth keeping, if it was saved"
-
-
-def differ(a: Judged, b: Judged) -> bool:
-    """Whether two runs' best evals are further apart than noise explains."""
-    if not a.best or not b.best or a.error is None or b.error is None:
-        return False
-    low, high = sorted([a.best.value, b.best.value])
-    return is_clearly_above(high, low, math.hypot(a.error, b.error))
