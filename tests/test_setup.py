@@ -87,6 +87,60 @@ def test_the_service_is_installed_with_its_secrets_apart_and_uninstalled(
     assert (unit.exists(), managers.environment_file().exists()) == (False, True)
 
 
+def stand_in(tmp_path, name, body):
+    script = tmp_path / "bin" / name
+    script.write_text(f"#!/bin/sh\n{body}\n")
+    script.chmod(0o755)
+
+
+@on_linux
+def test_installing_again_drops_an_unset_key_and_keeps_the_users_own_lines(
+    platform, systemctl, watcher, monkeypatch
+):
+    monkeypatch.setenv("MLFLOW_TRACKING_TOKEN", "mlflow-token")
+    monkeypatch.setenv("CASTFORM_AUTH_TOKEN", "two\nlines")
+    watcher("service", "install")
+    with managers.environment_file().open("a") as file:
+        file.write("# mine\nMY_HOOK=x\n")
+    monkeypatch.delenv("CASTFORM_API_KEY")
+    monkeypatch.delenv("CASTFORM_AUTH_TOKEN")
+    assert "Dropped CASTFORM_API_KEY, CASTFORM_AUTH_TOKEN" in watcher("service", "install").out
+    written = managers.environment_file().read_text()
+    assert platform.api_key not in written
+    assert written.startswith("# mine\nMY_HOOK=x\n")
+    assert 'MLFLOW_TRACKING_TOKEN="mlflow-token"' in written
+
+
+@on_linux
+def test_doctor_fails_a_user_service_that_ends_with_the_login(
+    platform, systemctl, watcher, tmp_path
+):
+    stand_in(tmp_path, "loginctl", "echo Linger=no")
+    assert "enable-linger" not in watcher("doctor").out
+    watcher("service", "install")
+    assert "Fix: loginctl enable-linger" in watcher("doctor").out
+    stand_in(tmp_path, "loginctl", "echo Linger=yes")
+    assert "enable-linger" not in watcher("doctor").out
+
+
+def test_launchd_is_asked_again_while_the_old_agent_leaves(systemctl, tmp_path):
+    calls = tmp_path / "calls"
+    stand_in(tmp_path, "launchctl", f'echo "$1" >> {calls}; [ $(wc -l < {calls}) -ge 3 ]')
+    managers.Launchd().start()
+    assert systemctl() == ["bootout", "bootstrap", "bootstrap"]
+
+
+@needs_systemd
+def test_a_unit_can_start_a_program_with_a_dollar_and_a_quote_in_its_path(tmp_path):
+    program = tmp_path / "o'brien $HOME" / "watcher"
+    program.parent.mkdir()
+    program.symlink_to("/bin/true")
+    unit = tmp_path / "written.service"
+    unit.write_text(managers.Systemd().definition([str(program), "run"]))
+    subprocess.run(["systemd-analyze", "verify", "--recursive-errors=no", unit], check=True)
+    assert "o'brien $$HOME/watcher" in unit.read_text()
+
+
 def test_the_launchd_agent_runs_its_command_with_the_carried_variables():
     awkward = 'a "b" $HOME `c` \\d'
     managers.carry_environment({"SLACK_HOOK": awkward, "OTHER": "x"}, also=["SLACK_HOOK"])

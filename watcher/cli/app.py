@@ -21,6 +21,8 @@ COMMANDS = {
         "service": ("service.service", "Install or uninstall the background service."),
         "doctor": ("health.doctor", "Is it safe to go to sleep?"),
         "test-notify": ("sending.test_notify", "Send a test message to each channel."),
+        "backup": ("backup.backup", "Copy the database, even while the daemon runs."),
+        "restore": ("backup.restore", "Put a backup in the database's place."),
     },
     "Watch": {
         "run": ("daemon.run", "Run the daemon."),

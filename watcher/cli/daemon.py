@@ -52,6 +52,6 @@ def run(
         if once:
             run_once(configuration)
             return
-        Service(files, configuration).run()
+        code = Service(files, configuration).run()
         # A normal exit would wait for hung fetches. Nothing needs them: every change is committed.
-        os._exit(0)
+        os._exit(code)

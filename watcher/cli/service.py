@@ -32,7 +32,7 @@ def service(
 ) -> None:
     """Run the daemon in the background: a systemd user unit, or a launchd agent on macOS.
 
-    Install again after changing the config; that also restarts the daemon.
+    Install again after an upgrade or a change of variables; that also restarts the daemon.
 
     \b
     Example:
@@ -58,13 +58,15 @@ def _install(workspace: Workspace, manager: managers.Manager, command: list[str]
     channels = [channel.settings for channel in open_channels(workspace)]
     if all(channel.is_terminal for channel in channels):
         warn("No channel is set up, so alerts will only reach the log. See `watcher init`.")
-    carried = managers.carry_environment(
+    carried, dropped = managers.carry_environment(
         users_environment(), [c.url_env for c in channels if c.url_env]
     )
     write_privately(manager.path, manager.definition(command))
     say(f"Wrote {manager.path}")
     if carried:
         say(f"Copied {', '.join(carried)} to {managers.environment_file()}")
+    if dropped:
+        say(f"Dropped {', '.join(dropped)}, which this shell does not set")
     try:
         manager.start()
     except WatcherError as error:

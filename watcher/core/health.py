@@ -1,14 +1,17 @@
 """Asking after the daemon."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from watcher.core.workspace import Workspace
 from watcher.daemon.doctor import check_overnight
 from watcher.daemon.health import Check, check_daemon, check_work
-from watcher.daemon.lock import is_running
+from watcher.daemon.lock import is_running, read_alarm
+from watcher.errors import StorageError
 from watcher.model import DaemonStatus
+from watcher.setup.managers import this_machines_manager
+from watcher.store import Store
 
 
 @dataclass(frozen=True)
@@ -26,16 +29,43 @@ class HealthView:
 
 
 def health(workspace: Workspace) -> HealthView:
-    store, settings = workspace.store, workspace.settings
-    running = is_running(store.path)
-    with store.reading() as db:
-        status, now = db.facts.get(DaemonStatus), time.time()
-        return _view([check_daemon(status, running, now), *check_work(db, status, settings, now)])
+    def check(store: Store, running: bool) -> list[Check]:
+        with store.reading() as db:
+            status, now = db.facts.get(DaemonStatus), time.time()
+            work = check_work(db, status, workspace.settings, now)
+        return [check_daemon(status, running, now), *work]
+
+    return _checked(workspace, check)
 
 
 def doctor(workspace: Workspace) -> HealthView:
-    store = workspace.store
-    return _view(check_overnight(store, workspace.settings, is_running(store.path), time.time()))
+    def check(store: Store, running: bool) -> list[Check]:
+        return [*check_overnight(store, workspace.settings, running, time.time()), *_lingering()]
+
+    return _checked(workspace, check)
+
+
+def _checked(workspace: Workspace, check: Callable[[Store, bool], list[Check]]) -> HealthView:
+    """A database that does not work is a failed check like any other."""
+    database = workspace.settings.database
+    running = database.parent.is_dir() and is_running(database)
+    if running and not (database.exists() and database.stat().st_size):
+        # Opening it would make a new file, and wait long for the log that the daemon still holds.
+        detail = f"{database} is missing or empty; the daemon is starting, or will start over"
+        return _view([Check("database", detail, "ask again in a moment, and then look at its log")])
+    checks, error = [], read_alarm(database) if running else None
+    try:
+        checks = check(workspace.store, running)
+    except StorageError as failure:
+        error = str(failure)
+    if error:
+        checks.append(Check("database", error, "mend that; a running daemon resumes by itself"))
+    return _view(checks)
+
+
+def _lingering() -> Iterator[Check]:
+    if fix := this_machines_manager().fix_to_outlast_logout():
+        yield Check("service", "it stops when you log out", fix)
 
 
 def _view(checks: Sequence[Check]) -> HealthView:

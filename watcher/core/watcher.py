@@ -18,6 +18,7 @@ from watcher.model import Ability, AutoStop, History, Kind, Run
 
 if TYPE_CHECKING:
     from watcher.core.alerts import AlertView, DigestView, MuteView
+    from watcher.core.backup import BackupView, RestoreView
     from watcher.core.checkpoints import CheckpointView
     from watcher.core.health import HealthView
     from watcher.core.logs import EventView, LogsView, LogView
@@ -311,6 +312,18 @@ class Watcher:
         from watcher.core.alerts import mutes
 
         return mutes(self.workspace)
+
+    def backup(self, file: str | os.PathLike[str]) -> BackupView:
+        """Copies the database to one file, even while the daemon runs."""
+        from watcher.core.backup import backup
+
+        return backup(self.workspace, Path(file))
+
+    def restore(self, file: str | os.PathLike[str]) -> RestoreView:
+        """Puts a backup in the database's place. Refuses while a daemon runs."""
+        from watcher.core.backup import restore
+
+        return restore(self.workspace, Path(file))
 
     def _scope(self, run: Reference | None, kind: str | None) -> tuple[Run | None, Kind | None]:
         of_kind = None if kind is None else arguments.choice("--kind", Kind, kind)

@@ -1,5 +1,6 @@
 """What the core works with: the settings, the database and the sources."""
 
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
@@ -31,23 +32,36 @@ class Workspace:
     def __init__(self, config: Path | None, warn: Callable[[str], None], origin: str) -> None:
         self.asked_config, self.warn, self.origin = config, warn, origin
         self._to_close = ExitStack()
+        self._store: Store | None = None
+        self._opening = threading.Lock()
         self._configured: dict[int, Source] = {}  # by position in the settings
         self._reopened: dict[str, Source] = {}  # by id
 
     def close(self) -> None:
+        self.close_store()
         self._to_close.close()
 
     @cached_property
     def settings(self) -> Settings:
         return load_settings(self.asked_config)
 
-    @cached_property
+    @property
     def store(self) -> "Store":
+        """Opened anew if the file was replaced since, as by a restore."""
         from watcher.store import Store  # slow to import, and `replay` does without it
 
-        store = self._to_close.enter_context(Store(self.settings.database))
-        store.policy_of = self.settings.policy_of
-        return store
+        with self._opening:
+            if self._store and self._store.is_replaced:
+                self.close_store()
+            if self._store is None:
+                self._store = Store(self.settings.database)
+                self._store.policy_of = self.settings.policy_of
+            return self._store
+
+    def close_store(self) -> None:
+        store, self._store = self._store, None
+        if store:
+            store.close()
 
     @cached_property
     def files(self) -> Source:

@@ -33,6 +33,7 @@ class Context:
     clock: Clock = field(default_factory=Clock)
     listeners: list[threading.Event] = field(default_factory=list)  # set when there are alerts
     is_one_off: bool = False  # one poll and delivery, as under cron
+    last_alert_id: int = 0  # kept apart from the database, which may be lost
 
     def __post_init__(self) -> None:
         # Not the bound method, because an edited config replaces the settings.
@@ -44,6 +45,8 @@ class Context:
         with self.store.writing() as db:
             announcer = Announcer(db, self.settings.channels, self.clock.now())
             yield db, announcer
+            if announcer.raised:
+                self.last_alert_id = announcer.raised[-1][0]
         for alert_id, notice in announcer.raised:
             log.info("Alert #%d: %s", alert_id, notice.title)
         if announcer.raised:

@@ -3,10 +3,12 @@
 import shutil
 from collections.abc import Iterator
 
+from watcher.analysis.detectors import missing_scalars
 from watcher.config import Settings, recipients
 from watcher.daemon.health import RESTART, Check, check_channels, check_daemon, check_polling
 from watcher.model import FILES, DaemonStatus, Kind, Mute, Run, SourceHealth, SourceInfo
 from watcher.store import Store
+from watcher.store.mounts import network_warning
 from watcher.text import clip, one_line, plural
 from watcher.times import duration
 
@@ -20,9 +22,11 @@ def check_overnight(store: Store, settings: Settings, is_running: bool, now: flo
         sources = [source for source in db.sources.all().values() if source.id in status.sources]
         logins = [_login(source, db.sources.health(source.id), settings, now) for source in sources]
         runs, mutes = db.runs.watched(), db.mutes.active(now)
+        logged = db.scalars.names() if settings.rules.thresholds else []
     checks = [check_daemon(status, is_running, now), *polling]
     if is_running and status.at:  # what a dead daemon once had says nothing about the next one
         checks += [*filter(None, logins), *channels, _heartbeat(status, now), *_config(status)]
+    checks += _thresholds(settings, logged)
     checks += _reach(settings, status if is_running else DaemonStatus(), mutes, now)
     checks += _routing(runs, settings)
     return [*checks, _disk(store), _runs(runs, status, settings, now)]
@@ -63,6 +67,16 @@ def _config(status: DaemonStatus) -> Iterator[Check]:
         yield Check("config", f"the edit of {' and '.join(keys)} needs a restart", RESTART)
 
 
+def _thresholds(settings: Settings, logged: list[tuple[str, str]]) -> Iterator[Check]:
+    for rule in missing_scalars(settings.rules, logged):
+        detail = f'no run has the {rule.mode} scalar "{rule.scalar}"'
+        if any(mode == rule.mode for mode, _ in logged):
+            fix = "correct [[rules.thresholds]]; `watcher scalars RUN` shows the names"
+            yield Check("threshold", f"{detail}, so its rule cannot fire", fix)
+        else:
+            yield Check("threshold", f"{detail}, nor any other {rule.mode} scalar yet")
+
+
 def _reach(
     settings: Settings, status: DaemonStatus, mutes: list[Mute], now: float
 ) -> Iterator[Check]:
@@ -88,6 +102,8 @@ def _routing(runs: list[Run], settings: Settings) -> Iterator[Check]:
 
 
 def _disk(store: Store) -> Check:
+    if warning := network_warning(store.path):
+        return Check("disk", warning, "set `database` to a file on a local disk")
     free = shutil.disk_usage(store.path.parent).free
     fix = None if free >= _ENOUGH_DISK else f"free some space in {store.path.parent}"
     return Check("disk", f"{free / 1e9:,.1f} GB free", fix)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from watcher.analysis import outages
 from watcher.analysis.lifecycle.pace import stall_limit
 from watcher.daemon.context import Context
+from watcher.daemon.observe import guarded
 from watcher.errors import UsageError
 from watcher.model import Kind, Login, Pace, Phase, PollState, Run, RunInfo, SourceHealth
 from watcher.sources.errors import AuthFailed, BadReply, Forbidden, NotFound, SourceError
@@ -83,7 +84,7 @@ class Listing:
         try:
             self._login = None
             self._login = self._source.login()
-            listed = self._source.within(TIMEOUT).list_runs()
+            listed = guarded(self._source.within(TIMEOUT).list_runs)
         except (SourceError, UsageError) as failure:
             error = failure if isinstance(failure, SourceError) else AuthFailed(str(failure))
             if str(error) != str(self.error):

@@ -1,7 +1,10 @@
-"""One daemon for each database. The kernel frees the lock when its holder dies."""
+"""What a daemon keeps beside its database: a lock, and word that the database does not work.
+
+The kernel frees the lock when its holder dies.
+"""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -38,3 +41,26 @@ def is_running(database: Path) -> bool:
             return False
     except Timeout:
         return True
+
+
+def show_alarm(database: Path, error: str | None) -> None:
+    """Without an error, takes it back. Even a full disk has room for the file, if not its text."""
+    path = _alarm_for(database)
+    with suppress(OSError):
+        if error:
+            path.touch(mode=0o600)
+            path.write_text(error, errors="replace")
+        else:
+            path.unlink(missing_ok=True)
+
+
+def read_alarm(database: Path) -> str | None:
+    try:
+        text = _alarm_for(database).read_text(errors="replace")
+    except OSError:
+        return None
+    return text if text.endswith(".") else f"Cannot write to {database}: the disk may be full."
+
+
+def _alarm_for(database: Path) -> Path:
+    return Path(f"{database.resolve()}.alarm")

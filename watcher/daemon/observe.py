@@ -33,7 +33,7 @@ def observe(
     # An auto-stop must not rest on a status from the last list either.
     if said is None or (auto_stop.is_pending(run) and news_at is None):
         try:
-            said = source.describe(run.id)
+            said = guarded(lambda: source.describe(run.id))
         except SourceError as error:
             return None, _failed(error, isinstance(error, NotFound | Forbidden)), Evidence()
     run = run.with_info(said)
@@ -54,9 +54,20 @@ def observe(
     return said, progress, _evidence(source, run, started if news_at else time.monotonic())
 
 
+def guarded(ask: Callable[[], Result]) -> Result:
+    """Running out of memory in a request counts as its failure, and is told of like one."""
+    try:
+        return ask()
+    except BaseException as error:
+        # A parser written in Rust panics instead, with a class that cannot be imported.
+        if isinstance(error, MemoryError) or type(error).__name__ == "PanicException":
+            raise SourceError("the watcher ran out of memory on the reply") from None
+        raise
+
+
 def _read(source: Source, run: Run, rules: Rules) -> Progress:
     try:
-        reading = source.read(run.info, run.cursor, wants_recheck(run, rules))
+        reading = guarded(lambda: source.read(run.info, run.cursor, wants_recheck(run, rules)))
     except SourceError as error:
         return _failed(error, isinstance(error, NotFound) and not run.state.listed)
     return Progress(
@@ -93,7 +104,7 @@ def _evidence(source: Source, run: Run, started: float) -> Evidence:
 
 def _optional(fetch: Callable[[str], Result], run: Run) -> Result | None:
     with suppress(SourceError):
-        return fetch(run.id)
+        return guarded(lambda: fetch(run.id))
     return None
 
 

@@ -1,6 +1,5 @@
 """Keeping the daemon turning: the scheduler, reloads, signals and the watchdog."""
 
-import ctypes
 import logging
 import signal
 import time
@@ -8,10 +7,11 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from apscheduler.executors.pool import ThreadPoolExecutor
+from apscheduler.schedulers import SchedulerNotRunningError
 from apscheduler.schedulers.background import BackgroundScheduler
 from apscheduler.triggers.interval import IntervalTrigger
 
-from watcher.daemon import systemd
+from watcher.daemon import reopening, systemd
 from watcher.daemon.configuration import ConfigFiles, Configuration
 from watcher.daemon.context import Context
 from watcher.daemon.courier_threads import CourierThreads
@@ -19,9 +19,9 @@ from watcher.daemon.daemon import Daemon
 from watcher.daemon.logs import start_logging
 from watcher.daemon.loops import Loop, is_overdue
 from watcher.daemon.reloading import Reloader
+from watcher.daemon.resources import ThreadProbe, share_one_heap, tell_of_exhaustion
 from watcher.daemon.storage_alarm import StorageAlarm
-from watcher.errors import StorageUnavailable
-from watcher.store import Store
+from watcher.errors import StorageError, StorageUnavailable
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,6 @@ _CHECK_CONFIG_EVERY = 1.0
 _CLOCK_JUMP = 1.0
 _CHORES_AT_LEAST_EVERY = 15.0
 _MOST_JOBS = 256  # threads are made as needed, and a hung source must keep no job waiting for one
-_M_ARENA_MAX = -8
 
 
 class Service:
@@ -49,29 +48,45 @@ class Service:
             job_defaults={"misfire_grace_time": None, "coalesce": True},
         )
 
-    def run(self) -> None:
-        """Returns after SIGTERM or SIGINT. Fetches may still be hanging in other threads."""
+    def run(self) -> int:
+        """Returns the exit code. Fetches may still be hanging in other threads."""
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._stop)
         signal.signal(signal.SIGHUP, self._ask_for_reload)
-        _share_one_heap()
-        if (store := self._open_store()) is None:
-            return
+        share_one_heap()
+        if (context := self._open_database()) is None:
+            return 0
         first = self._reloader.current
-        context = Context(first.settings, store)
         self._daemon = Daemon(context, first.sources, first.channels, first.composer)
-        self._couriers = CourierThreads(self._daemon, self._alarm.note)
+        self._couriers = CourierThreads(self._daemon, self._note_storage_error)
+        code = 0
+        try:
+            self._start()
+            self._supervise()
+        except (RuntimeError, MemoryError) as error:  # the first: no thread can start
+            tell_of_exhaustion(self._reloader.current, error)
+            code = 1
+
+        if self._stopping:
+            systemd.notify("STOPPING=1")
+        with suppress(SchedulerNotRunningError):
+            self._scheduler.pause()
+        self._couriers.stop()
+        context.store.seal()
+        if not (self._stopping or code):
+            log.error("%s was deleted or replaced; starting over", context.store.path)
+            reopening.start_over(context.last_alert_id)
+        log.info("Stopped")
+        return code
+
+    def _start(self) -> None:
         self._couriers.start_missing()
         self._schedule()
         self._scheduler.start()
         systemd.notify("READY=1")
-        log.info("Watching; alerts go to %s", ", ".join(c.name for c in first.channels))
-        self._supervise()
-
-        systemd.notify("STOPPING=1")
-        self._scheduler.shutdown(wait=False)
-        self._couriers.stop()
-        log.info("Stopped")
+        log.info(
+            "Watching; alerts go to %s", ", ".join(c.name for c in self._reloader.current.channels)
+        )
 
     def _stop(self, *_: object) -> None:
         self._stopping = True  # a plain flag, because a signal handler must take no lock
@@ -79,17 +94,22 @@ class Service:
     def _ask_for_reload(self, *_: object) -> None:
         self._reloader.is_asked = True
 
-    def _open_store(self) -> Store | None:
+    def _note_storage_error(self, error: StorageError) -> None:
+        if not self._stopping:
+            self._alarm.note(error)
+
+    def _open_database(self) -> Context | None:
         """Waits out a full disk or a lock, since a daemon that exits can warn nobody."""
         while not self._stopping:
             try:
-                store = Store(self._reloader.current.settings.database)
-                store.verify()
-                return store
-            except StorageUnavailable as error:
+                return reopening.open_context(self._reloader.current.settings)
+            except StorageError as error:
+                # At a first start, someone is there to read what is wrong with the file.
+                if not (isinstance(error, StorageUnavailable) or reopening.has_started_over()):
+                    raise
                 self._alarm.note(error)
                 self._alarm.step()
-                systemd.notify("EXTEND_TIMEOUT_USEC=60000000")
+                systemd.notify("EXTEND_TIMEOUT_USEC=60000000\nWATCHDOG=1")
                 time.sleep(1)
         return None
 
@@ -112,7 +132,7 @@ class Service:
             self._scheduler.add_job(
                 loop.turn,
                 IntervalTrigger(seconds=loop.every, timezone=UTC),
-                (self._alarm.note,),
+                (self._note_storage_error,),
                 id=str(id(loop)),  # a job never runs beside another of the same id
                 replace_existing=True,
                 next_run_time=datetime.now(UTC),
@@ -124,8 +144,9 @@ class Service:
 
     def _record_status(self) -> None:
         reloader = self._reloader
+        crashing = [f"{loop.name} ({loop.fault})" for loop in self._all_loops() if loop.fault]
         self._daemon.heartbeat.record_status(
-            self._stuck(), reloader.error, reloader.current.awaiting_restart
+            [*self._stuck(), *crashing], reloader.error, reloader.current.awaiting_restart
         )
 
     def _ping(self) -> None:
@@ -148,19 +169,26 @@ class Service:
         if reloader.error != earlier_error:
             self._record_status()
 
+    def _all_loops(self) -> list[Loop]:
+        return [*self._loops.values(), *self._couriers.loops]
+
     def _stuck(self) -> list[str]:
-        loops = (*self._loops.values(), *self._couriers.loops)
         hung = (p for p in self._daemon.pollers if is_overdue(p.turned_at, p.tick))
         return [
-            *(loop.name for loop in loops if loop.is_stuck),
+            *(loop.name for loop in self._all_loops() if loop.is_stuck),
             *(f"reads of {poller.source.info.name}" for poller in hung),
         ]
 
     def _supervise(self) -> None:
-        """Runs on the monotonic clock, because the scheduler follows the wall clock anywhere."""
+        """Returns at a stop, or when the database is replaced.
+
+        Runs on the monotonic clock, because the scheduler follows the wall clock anywhere.
+        """
         offset = time.time() - time.monotonic()
-        while not self._stopping:
+        store, threads = self._daemon.context.store, ThreadProbe()
+        while not (self._stopping or store.is_replaced):
             time.sleep(_SUPERVISE_EVERY)
+            threads.check()
             last_offset, offset = offset, time.time() - time.monotonic()
             if abs(offset - last_offset) > _CLOCK_JUMP:
                 log.warning("The clock jumped %+.0f s, or the machine slept", offset - last_offset)
@@ -170,9 +198,3 @@ class Service:
             self._alarm.step()
             if not self._stuck():
                 systemd.notify("WATCHDOG=1")
-
-
-def _share_one_heap() -> None:
-    """glibc gives threads heaps of their own, and each would keep its largest reply's memory."""
-    with suppress(AttributeError, OSError):  # another C library
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)

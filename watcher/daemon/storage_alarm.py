@@ -3,9 +3,11 @@
 import logging
 import threading
 import time
+from contextlib import suppress
 from dataclasses import replace
 
 from watcher.daemon.configuration import Configuration
+from watcher.daemon.lock import show_alarm
 from watcher.errors import StorageError
 from watcher.model import Severity
 from watcher.notify.channels import Channel, SendFailed
@@ -22,6 +24,7 @@ class StorageAlarm:
     def __init__(self, configuration: Configuration) -> None:
         self.configuration = configuration
         self._error: str | None = None
+        self._shown: str | None = None  # what `health` has been given to read
         self._first_at = self._last_at = 0.0
         self._warned: set[str] = set()
         self._sending: dict[str, tuple[threading.Thread, float]] = {}
@@ -45,6 +48,9 @@ class StorageAlarm:
         patience = min(self.configuration.settings.rules.blind_after, _LONGEST_SILENCE)
         if failing and self._last_at - self._first_at < patience:
             return
+        if self._shown != (shown := self._error if failing else ""):
+            show_alarm(self.configuration.settings.database, shown)
+            self._shown = shown
         for channel in self.configuration.channels:
             if (channel.name in self._warned) == failing:
                 continue
@@ -53,7 +59,8 @@ class StorageAlarm:
                 continue
             thread = threading.Thread(target=self._tell, args=(channel, failing), daemon=True)
             self._sending[channel.name] = thread, now
-            thread.start()
+            with suppress(RuntimeError):  # no thread can start just now
+                thread.start()
 
     def _tell(self, channel: Channel, failing: bool) -> None:
         if tell_of_storage(channel, self.configuration.composer, self._error if failing else None):
@@ -66,10 +73,16 @@ def tell_of_storage(channel: Channel, composer: Composer, error: str | None) -> 
     title, lines = "RECOVERED: the watcher's database works again", ["Watching has resumed."]
     if error:
         title = "WATCHER CANNOT SAVE: alerts are on hold"
-        lines = [error, "Nothing stored is lost. Mend that, and it resumes by itself."]
+        lines = [error, "A running watcher resumes by itself once that is mended."]
+    return tell_directly(channel, composer, title, lines, is_good_news=not error)
+
+
+def tell_directly(
+    channel: Channel, composer: Composer, title: str, lines: list[str], is_good_news: bool = False
+) -> bool:
     message = composer.direct(title, lines, time.time())
     try:
-        channel.send(replace(message, severity=Severity.CRITICAL, is_good_news=not error))
+        channel.send(replace(message, severity=Severity.CRITICAL, is_good_news=is_good_news))
     except SendFailed as failure:
         log.warning("Cannot send to %s: %s", channel.name, failure)
         return False

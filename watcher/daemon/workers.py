@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Collection
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
@@ -68,7 +69,8 @@ class Workers:
     def _add_worker(self) -> None:
         worker = object()
         self._busy_since[worker] = time.monotonic()
-        self._threads.submit(self._work, worker)
+        with suppress(RuntimeError):  # no thread can start; the pool keeps the work for the next
+            self._threads.submit(self._work, worker)
 
     def _work(self, worker: object) -> None:
         while True:
@@ -82,5 +84,5 @@ class Workers:
             if future.set_running_or_notify_cancel():
                 try:
                     future.set_result(job())
-                except Exception as error:
+                except BaseException as error:  # a panic in a parser's Rust is no Exception
                     future.set_exception(error)

@@ -6,6 +6,7 @@ import plistlib
 import re
 import subprocess
 import sys
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -21,28 +22,46 @@ from watcher.text import one_line, read_text
 
 # A service does not inherit the shell, whose variables may be what makes the watcher work.
 _CARRIED = re.compile(
-    r"(CASTFORM|WATCHER)_\w+|ACT_AS_TOKEN_PATH|PLATFORM_API_KEY|XDG_(STATE|CONFIG)_HOME|TZ"
-    r"|(?i:(https?|all|no)_proxy)|SSL_CERT_(FILE|DIR)|REQUESTS_CA_BUNDLE"
+    r"(CASTFORM|WATCHER|MLFLOW_TRACKING)_\w+|ACT_AS_TOKEN_PATH|PLATFORM_API_KEY"
+    r"|XDG_(STATE|CONFIG)_HOME|TZ|(?i:(https?|all|no)_proxy)|SSL_CERT_(FILE|DIR)|REQUESTS_CA_BUNDLE"
 )
+_ENTRY = re.compile(r'\w+="(?:[^"\\]|\\.)*"$|.+', re.MULTILINE)  # a quoted value may span lines
+_PLAIN_WORD = re.compile(r"[\w/.+-]+")
+_EXEC_BY_SHELL = ["/bin/sh", "-c", 'exec "$@"', "sh"]
+_START_TRIES, _START_PAUSE = 10, 1.0
 
 
 def environment_file() -> Path:
     return user_config_path(APP_NAME) / "environment"
 
 
-def carry_environment(environ: Mapping[str, str], also: Iterable[str]) -> list[str]:
-    """Copies the variables that matter to the service's file, and returns their names."""
+def carry_environment(
+    environ: Mapping[str, str], also: Iterable[str]
+) -> tuple[list[str], list[str]]:
+    """Copies the variables that matter to the service's file, and keeps the user's own lines.
+
+    Returns the names copied, and those dropped because they are no longer set: an old key
+    would win over a new login.
+    """
     names = sorted(
         {*filter(_CARRIED.fullmatch, environ), *also} & environ.keys() - {"WATCHER_CONFIG"}
     )
     path = environment_file()
-    earlier = read_text(path).splitlines() if path.exists() else []
-    kept = [line for line in earlier if line.partition("=")[0].strip() not in names]
+    earlier = _ENTRY.findall(read_text(path)) if path.exists() else []
+    kept, dropped = [], []
+    for entry in earlier:
+        name = entry.partition("=")[0].strip()
+        if name in names:
+            continue
+        if _CARRIED.fullmatch(name):
+            dropped.append(name)
+        else:
+            kept.append(entry)
     # Quoted so that systemd and a shell read the same value.
     escaped = (re.sub(r'([\\"$`])', r"\\\1", environ[name].strip()) for name in names)
     added = [f'{name}="{value}"' for name, value in zip(names, escaped, strict=True)]
     write_privately(path, "".join(f"{line}\n" for line in kept + added))
-    return names
+    return names, dropped
 
 
 def daemon_command(config: Path | None) -> list[str]:
@@ -66,6 +85,10 @@ class Manager(ABC):
     @abstractmethod
     def advice(self) -> list[str]: ...
 
+    def fix_to_outlast_logout(self) -> str | None:
+        """A command, if the service is installed and needs one."""
+        return None
+
 
 class Systemd(Manager):
     UNIT = f"{APP_NAME}.service"
@@ -75,8 +98,10 @@ class Systemd(Manager):
 
     def definition(self, command: list[str]) -> str:
         template = (shipped_folder("systemd") / self.UNIT).read_text().partition("\n\n")[2]
+        # systemd refuses quotes in a program's path, and reads `$` there unlike in an argument.
+        launcher = [] if _PLAIN_WORD.fullmatch(command[0]) else _EXEC_BY_SHELL
         ours = {
-            "ExecStart": " ".join(map(_systemd_word, command)),
+            "ExecStart": " ".join(map(_systemd_word, [*launcher, *command])),
             "EnvironmentFile": f"-{environment_file()}".replace("%", "%%"),
         }
         setting = re.compile(rf"^({'|'.join(ours)})=.*", re.MULTILINE)
@@ -91,12 +116,20 @@ class Systemd(Manager):
         _call("systemctl", "--user", "disable", "--now", self.UNIT)
 
     def advice(self) -> list[str]:
-        lines, user = [f"Its log: journalctl --user -u {APP_NAME}"], getpass.getuser()
-        if not Path("/var/lib/systemd/linger", user).exists():
-            lines.append(
-                f"It stops when you log out, unless you run: loginctl enable-linger {user}"
-            )
+        lines = [f"Its log: journalctl --user -u {APP_NAME}"]
+        if fix := self.fix_to_outlast_logout():
+            lines.append(f"It stops when you log out, unless you run: {fix}")
         return lines
+
+    def fix_to_outlast_logout(self) -> str | None:
+        if not self.path.exists():
+            return None
+        user = getpass.getuser()
+        try:
+            lingers = "yes" in _call("loginctl", "show-user", user, "--property=Linger")
+        except WatcherError:
+            lingers = Path("/var/lib/systemd/linger", user).exists()
+        return None if lingers else f"loginctl enable-linger {user}"
 
 
 class Launchd(Manager):
@@ -122,7 +155,13 @@ class Launchd(Manager):
     def start(self) -> None:
         with suppress(WatcherError):  # it is not loaded at a first install
             self.stop()
-        _call("launchctl", "bootstrap", f"gui/{os.getuid()}", str(self.path))
+        bootstrap = ("launchctl", "bootstrap", f"gui/{os.getuid()}", str(self.path))
+        for _ in range(_START_TRIES - 1):  # it fails until the old agent has gone
+            with suppress(WatcherError):
+                _call(*bootstrap)
+                return
+            time.sleep(_START_PAUSE)
+        _call(*bootstrap)
 
     def stop(self) -> None:
         _call("launchctl", "bootout", f"gui/{os.getuid()}/{self.LABEL}")
@@ -137,13 +176,14 @@ def this_machines_manager() -> Manager:
 
 def _systemd_word(word: str) -> str:
     escaped = re.sub(r'([\\"])', r"\\\1", word).replace("%", "%%").replace("$", "$$")
-    return escaped if re.fullmatch(r"[\w/.+-]+", word) else f'"{escaped}"'
+    return escaped if _PLAIN_WORD.fullmatch(word) else f'"{escaped}"'
 
 
-def _call(*command: str) -> None:
+def _call(*command: str) -> str:
     try:
         done = subprocess.run(command, capture_output=True, text=True, check=False)
     except FileNotFoundError:
         raise WatcherError(f"this machine has no {command[0]}") from None
     if done.returncode:
         raise WatcherError(f"`{' '.join(command)}` failed: {one_line(done.stderr)}")
+    return done.stdout

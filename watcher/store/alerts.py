@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, Connection, select
 from watcher.model import Alert, Kind, Notice, Phase, Run, Severity
 from watcher.store.tables import alerts, runs
 
+_LAST_ID = "SELECT seq FROM sqlite_sequence WHERE name = 'alerts'"
 _followed = alerts.alias("followed")
 WITH_RUN = select(
     *alerts.c["id", "at", "severity", "kind", "title", "lines", "next_step", "step", "follows"],
@@ -36,6 +37,18 @@ class Alerts:
             "follows": follows,
         }
         return self._connection.execute(alerts.insert(), row).lastrowid
+
+    def last_id(self) -> int:
+        """The highest that was ever given out, even if its alert has been deleted."""
+        return int(self._connection.exec_driver_sql(_LAST_ID).scalar() or 0)
+
+    def skip_to(self, alert_id: int) -> None:
+        """No id up to this one will be given out."""
+        last = max(alert_id, self.last_id())
+        self._connection.exec_driver_sql("DELETE FROM sqlite_sequence WHERE name = 'alerts'")
+        self._connection.exec_driver_sql(
+            "INSERT INTO sqlite_sequence VALUES ('alerts', ?)", (last,)
+        )
 
     def get(self, alert_id: int) -> Alert:
         return self._where(alerts.c.id == alert_id)[0]

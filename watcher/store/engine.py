@@ -1,9 +1,10 @@
 """Opening the database, and transactions on it."""
 
+import secrets
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
@@ -18,6 +19,7 @@ from watcher.store.actions import Actions
 from watcher.store.alerts import Alerts
 from watcher.store.conditions import Conditions
 from watcher.store.facts import Facts
+from watcher.store.identity import Identity
 from watcher.store.outbox import Mutes, Outbox
 from watcher.store.runs import PolicyOf, Runs
 from watcher.store.scalars import Scalars
@@ -61,18 +63,37 @@ class Store:
         event.listen(self._engine, "connect", _configure)
         event.listen(self._engine, "begin", _begin)
         self._writer = self._engine.execution_options(writes=True)
-        with self._explaining_errors():
-            _create_privately(path)
-            bring_up_to_date(self._engine, path, migrations or shipped_folder("migrations"))
+        self._is_sealed = False
+        try:
+            with self._explaining_errors():
+                _create_privately(path)
+                bring_up_to_date(self._engine, path, migrations or shipped_folder("migrations"))
+                # While one connection is open, SQLite keeps the same log beside the file.
+                self._anchor = self._engine.raw_connection()
+                self._pragma("schema_version")
+        except StorageError:
+            self._engine.dispose()
+            raise
+        self._identity = Identity(path)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._anchor.close()
         self._engine.dispose()
+
+    @property
+    def is_replaced(self) -> bool:
+        """Whether its files were deleted or replaced. Every transaction then fails."""
+        return self._identity.has_changed
 
     @contextmanager
     def reading(self) -> Iterator[Transaction]:
+        self._check_identity()
         with self._explaining_errors(), self._engine.connect() as connection:
             yield Transaction(connection, self.policy_of)
 
@@ -82,16 +103,51 @@ class Store:
         if not self._write_lock.acquire(timeout=2 * self._busy_timeout):
             raise self._locked()
         try:
+            self._check_identity()
             with self._explaining_errors(), self._writer.begin() as connection:
                 yield Transaction(connection, self.policy_of)
+                self._check_identity()
         finally:
             self._write_lock.release()
+
+    def mark(self) -> None:
+        """For the daemon: from now on `is_replaced` also sees the file emptied or copied over."""
+        mark = 1 + secrets.randbelow(2**31 - 1)
+        with self._explaining_errors():
+            self._pragma(f"user_version={mark}")
+            self._pragma("wal_checkpoint(PASSIVE)")
+        self._identity.expect_mark(mark)
+
+    def seal(self) -> None:
+        """For a process about to end with threads still running: leaves all in the one file."""
+        self._is_sealed = True
+        self._write_lock.acquire(timeout=self._busy_timeout)
+        if self._identity.log_fits_file:
+            with suppress(sqlite3.Error):  # then the log keeps it, as after a kill
+                self._pragma("busy_timeout=2000")
+                self._pragma("wal_checkpoint(TRUNCATE)")
+        if self.is_replaced:
+            with suppress(OSError):
+                self._identity.remove_leftovers()
+        else:
+            self.close()
 
     def verify(self) -> None:
         """Reads the whole file, to find damage before anything is written on top of it."""
         with self._explaining_errors(), self._engine.connect() as connection:
             if connection.exec_driver_sql("PRAGMA quick_check(1)").scalar() != "ok":
                 raise self._damaged()
+
+    def _pragma(self, statement: str) -> None:
+        cursor = self._anchor.cursor()
+        cursor.execute(f"PRAGMA {statement}")
+        cursor.close()
+
+    def _check_identity(self) -> None:
+        if self._is_sealed:
+            raise StorageError(f"The database {self.path} is closed.")
+        if self.is_replaced:
+            raise StorageError(f"The database {self.path} was deleted or replaced while in use.")
 
     @contextmanager
     def _explaining_errors(self) -> Iterator[None]:
@@ -116,8 +172,9 @@ class Store:
 
     def _damaged(self) -> StorageError:
         return StorageError(
-            f"The database {self.path} is corrupt, and is left untouched. Restore a backup, or "
-            "move it away to start afresh: scalar histories are fetched again."
+            f"The database {self.path} is corrupt, and is left untouched. Stop the daemon and "
+            "`watcher restore` a backup, or move the file away to start afresh: scalar histories "
+            "are fetched again."
         )
 
 

@@ -74,6 +74,11 @@ class Scalars:
             changed |= self._write(run_key, reading.appended, self._continuation)
         return changed
 
+    def names(self) -> list[tuple[str, str]]:
+        """The mode and name of every scalar that any run has."""
+        query = select(series.c.mode, series.c.name).distinct()
+        return [(mode, name) for mode, name in self._connection.execute(query)]
+
     def delete(self, run_key: int) -> None:
         of_run = series.c.run_key == run_key
         keys = select(series.c.key).where(of_run)

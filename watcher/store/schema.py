@@ -2,12 +2,12 @@
 
 import sqlite3
 import time
-from contextlib import closing
 from pathlib import Path
 
 from sqlalchemy import Connection, Engine
 
 from watcher.errors import StorageError
+from watcher.store.copies import copy_database
 
 _LOCKED_TRIES = 50
 
@@ -21,8 +21,6 @@ def bring_up_to_date(engine: Engine, path: Path, migrations: Path) -> None:
     known = revisions_in(migrations)
     with engine.connect() as connection:
         revision = _revision(connection, path)
-        if revision == known[-1]:
-            return
         if revision is not None and revision not in known:
             raise StorageError(
                 f"{path} was written by a newer castform-watcher, and is left untouched. "
@@ -31,9 +29,11 @@ def bring_up_to_date(engine: Engine, path: Path, migrations: Path) -> None:
         connection.rollback()
         driver = connection.connection.driver_connection
         assert isinstance(driver, sqlite3.Connection)
-        if revision is not None:
-            _back_up(driver, path.with_name(f"{path.name}.{revision}.backup"))
+        if revision not in (None, known[-1]):
+            copy_database(path, path.with_name(f"{path.name}.{revision}.backup"))
         _use_write_ahead_log(driver)
+        if revision == known[-1]:
+            return
         # Rebuilding a table with foreign keys on would delete the rows that refer to it.
         driver.execute("PRAGMA foreign_keys=OFF")
         try:
@@ -54,15 +54,6 @@ def _revision(connection: Connection, path: Path) -> str | None:
         f"{path} is another program's database, and is left untouched. "
         "Set `database` to another file."
     )
-
-
-def _back_up(driver: sqlite3.Connection, backup: Path) -> None:
-    partial = backup.with_suffix(".partial")
-    partial.unlink(missing_ok=True)
-    partial.touch(mode=0o600)
-    with closing(sqlite3.connect(partial)) as copy:
-        driver.backup(copy)
-    partial.replace(backup)
 
 
 def _use_write_ahead_log(driver: sqlite3.Connection) -> None:

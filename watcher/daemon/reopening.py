@@ -1,0 +1,66 @@
+"""Opening the daemon's database, and starting over if that is deleted, emptied or replaced."""
+
+import logging
+import os
+import signal
+import sys
+from typing import NoReturn
+
+from watcher.config import Settings
+from watcher.daemon.context import Context
+from watcher.daemon.rollback import turn_off_auto_stops
+from watcher.errors import StorageError
+from watcher.model import Firing, Kind, Notice, Severity
+from watcher.store import Store
+from watcher.store.mounts import network_warning
+from watcher.text import clip
+
+log = logging.getLogger(__name__)
+
+_LAST_ALERT = "_WATCHER_LAST_ALERT"  # all that the old process hands to the new one
+
+
+def open_context(settings: Settings) -> Context:
+    store = Store(settings.database)
+    context = Context(settings, store)
+    try:
+        store.verify()
+        if has_started_over():
+            _tell_of_reopening(context)
+        with store.reading() as db:
+            context.last_alert_id = db.alerts.last_id()
+        store.mark()
+    except StorageError:
+        store.close()
+        raise
+    if warning := network_warning(store.path):
+        log.warning("%s", warning)
+    return context
+
+
+def start_over(last_alert_id: int) -> NoReturn:
+    """Replaces the process, since closing the old connections could write into the new file."""
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    os.execve(sys.executable, sys.orig_argv, os.environ | {_LAST_ALERT: str(last_alert_id)})
+
+
+def has_started_over() -> bool:
+    return _LAST_ALERT in os.environ
+
+
+def _tell_of_reopening(context: Context) -> None:
+    with context.announcing() as (db, announcer):
+        db.alerts.skip_to(int(os.environ[_LAST_ALERT]))
+        lines = [
+            f"{context.store.path} was deleted, emptied or replaced while the watcher ran. "
+            "It goes on with what is there now.",
+            "Alerts that were waiting may be lost, and so may what you said with `add`, `keep` "
+            "and `mute`. Say that again.",
+        ]
+        if armed := turn_off_auto_stops(db, context.clock.now()):
+            names = clip(", ".join(run.label for run in armed), 200)
+            lines.append(f"To be safe, auto-stop is now off for {names}.")
+        title = "DATABASE REPLACED: the watcher has started over"
+        notice = Notice(Kind.CONFIG_ERROR, title, tuple(lines), "watcher list", Severity.CRITICAL)
+        announcer.about_watcher([Firing(notice)])
+    del os.environ[_LAST_ALERT]

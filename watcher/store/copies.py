@@ -1,0 +1,40 @@
+"""Consistent copies of a database, each one a single private file."""
+
+import sqlite3
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+from watcher.errors import StorageError, StorageUnavailable
+
+_HEADER = b"SQLite format 3\0"
+_MAY_PASS = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_BUSY")
+
+
+def is_database(path: Path) -> bool:
+    """Not for a database that this process has open: closing the file would drop its locks."""
+    with path.open("rb") as file:
+        return file.read(len(_HEADER)) == _HEADER
+
+
+def copy_database(source: Path, target: Path) -> None:
+    """Whole or not at all, even beside a writer. A damaged copy replaces nothing."""
+    try:
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as drafts:
+            draft = Path(drafts, target.name)
+            draft.touch(mode=0o600)
+            with (
+                closing(sqlite3.connect(f"{source.absolute().as_uri()}?mode=rw", uri=True)) as read,
+                closing(sqlite3.connect(draft)) as copy,
+            ):
+                read.backup(copy)
+                copy.execute("PRAGMA journal_mode=DELETE")
+                copy.execute("PRAGMA user_version=0")  # a daemon's mark on its own file
+                if copy.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+                    raise StorageError(f"{source} is corrupt, so it was not copied.")
+            draft.replace(target)
+    except (sqlite3.Error, OSError) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        may_pass = getattr(error, "sqlite_errorname", "").startswith(_MAY_PASS)
+        kind = StorageUnavailable if may_pass else StorageError
+        raise kind(f"Cannot copy {source} to {target}: {cause}.") from None
