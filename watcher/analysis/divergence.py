@@ -156,6 +156,8 @@ def runaway(loss: Series, patience: float = 1.0) -> Shift | None:
         return None
     # The loss of a run that diverges from the start is lowest in its very first points.
     opening, now = median(values[:3]), shifts.latest(values, 3)
+    if now <= min(values) + _LEAST_RISE * opening:
+        return None  # most polls end here, before any sorting
     lowest = min(opening, *shifts.stretch_levels(values))
     factor = _RUNAWAY if patience else _RUNAWAY_BESIDE_OTHERS
     bound = min(factor * lowest, max(_RUNAWAY_PAST_START * lowest, opening))

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from statistics import median, median_low
 
-from watcher.analysis.noise import FEWEST_EVALS, Noise, levels, mean, measure_noise
+from watcher.analysis.noise import FEWEST_EVALS, Levels, Noise, mean, measure_noise
 from watcher.model import Sensitivity, Series
 
 # Depths are shares of the peak's size.
@@ -35,7 +36,7 @@ class Fall:
     is_cliff: bool
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Scores:
     """A curve's finite evals, negated if need be so that higher is better."""
 
@@ -43,6 +44,10 @@ class Scores:
     noise: Noise
     is_loss: bool = False
     sensitivity: Sensitivity = Sensitivity.NORMAL
+
+    @cached_property
+    def levels(self) -> Levels:
+        return Levels(self.values)
 
     def size(self, peak: float, lowest: float) -> float:
         """What a fall is a share of. A reward may peak at zero, so its range counts too."""
@@ -70,8 +75,9 @@ class Scores:
     def has_fallen_since(self, index: int, planned: float) -> bool:
         """Whether it was in a fall at its lowest since this eval, though it may have recovered."""
         later, ends = self.values[index:], {len(self.values)}
+        levels = Levels(later)
         for width in _widths(2, len(later)):
-            means = levels(later, width)
+            means = levels.of(width)
             ends.add(index + means.index(min(means)) + width)
         starts = (self.values[:end] for end in ends)
         return any(replace(self, values=s, noise=measure_noise(s)).fall(planned) for s in starts)
@@ -82,7 +88,7 @@ class Scores:
         Their mean may be `share` of the size below the best mean of as many, or on a noisy curve
         up to twice that.
         """
-        means = levels(self.values, min(width, len(self.values)))
+        means = self.levels.of(min(width, len(self.values)))
         peak = max(means)
         least = share * self.size(peak, min(means))
         allowed = min(max(least, self.noise.margin(width, width)), 2 * least)
@@ -91,23 +97,25 @@ class Scores:
     def _fall_over(self, width: int, caution: float) -> Fall | None:
         if 2 * width > len(self.values):
             return None
-        earlier, latest = levels(self.values[:-width], width), self.values[-width:]
-        peak, level = max(earlier), mean(latest)
-        size, strictness = self.size(peak, min(*earlier, level)), _STRICTNESS[self.sensitivity]
-        depths = [peak - value for value in latest]
+        (lowest, peak), latest = self.levels.span(width, spare=width), self.values[-width:]
+        level = mean(latest)
+        size, strictness = self.size(peak, min(lowest, level)), _STRICTNESS[self.sensitivity]
 
-        depth = sorted(depths)[width // 5]  # four in five of the evals are at least this far down
-        is_climbing_back = depths[-1] < max(depths[-3:]) / 2
+        # Four in five of the evals are at least this far down.
+        depth = peak - sorted(latest, reverse=True)[width // 5]
+        is_climbing_back = peak - latest[-1] < (peak - min(latest[-3:])) / 2
         if is_climbing_back or not depth > strictness * MATERIAL * size:
             return None
 
         # One eval far out of line, such as a lone zero, must not carry the others. The median
         # sees to that, except when there are only two.
+        depths = [peak - value for value in latest]
         drop = min(peak - level, median(depths), 2 * median_low(depths))
         bar = strictness * (caution * self.noise.margin(width, width) + self.swing * size)
         if not drop > bar:
             return None
-        return Fall(peak, earlier.index(peak) + width // 2, level, width, depth > CLIFF * size)
+        peak_index = self.levels.of(width).index(peak) + width // 2
+        return Fall(peak, peak_index, level, width, depth > CLIFF * size)
 
 
 def planned_evals(curve: Series, last_step: int | None) -> float:

@@ -159,11 +159,18 @@ def find_train(history: History, wanted: str) -> Series | None:
     A reward that is logged only in components is their sum.
     """
     train = history.get(TRAIN, {})
-    if matches := [name for name in train if quantity(name) == wanted and not says_eval(name)]:
-        return train[min(matches, key=_plainness)]
+    if (name := _train_names(tuple(train)).get(wanted)) is not None:
+        return train[name]
     if wanted == "reward" and (parts := components(history, TRAIN)):
         return _sum(parts.values())
     return None
+
+
+@lru_cache(maxsize=256)
+def _train_names(logged: tuple[str, ...]) -> dict[str, str]:
+    """The plainest name for each quantity."""
+    plainest_last = sorted(logged, key=_plainness, reverse=True)
+    return {quantity(name): name for name in plainest_last if not says_eval(name)}
 
 
 def _sum(parts: Iterable[Series]) -> Series:
@@ -185,6 +192,7 @@ def _sum(parts: Iterable[Series]) -> Series:
     return Series(steps, [totals.get(step, math.nan) for step in steps])
 
 
+@lru_cache(maxsize=4096)
 def _kind(name: str) -> str:
     """The quantity without its data set."""
     found = measure(name)
@@ -196,10 +204,12 @@ def _data_set(name: str) -> str:
     return found.data_set if found else ""
 
 
+@lru_cache(maxsize=4096)
 def _is_of_reward(name: str) -> bool:
     return _kind(name) == "reward" or component(name) is not None
 
 
+@lru_cache(maxsize=4096)
 def _is_misfiled_eval(name: str) -> bool:
     """Where a source has put a scalar under train, a test_pass_rate is about unit tests."""
     return says_eval(name) and words(name)[0] not in ("test", "dev")
@@ -270,6 +280,7 @@ def _named(history: History, places: list[_Place], wanted: str) -> _Place | None
     return _fittest(history, [place for place in places if _kind(place[1]) == meant])
 
 
+@lru_cache(maxsize=4096)
 def _usual_direction(name: str) -> Direction:
     said = set(_kind(name).split())
     is_cost = "reward" not in said and not said.isdisjoint(_LOWER_IS_BETTER)

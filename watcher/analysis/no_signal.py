@@ -1,6 +1,7 @@
 """Whether training has anything to learn from. RL learns from differences between answers."""
 
 import math
+import sys
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -37,6 +38,8 @@ class Silence:
 
 
 def find_silence(history: History, patience: float = 1.0) -> Silence | None:
+    if not all(silent_points(history, last=shifts.FEWEST_POINTS)[1].values):
+        return None  # nearly every poll ends here
     shown_by, silent = silent_points(history)
     points = shifts.streak(silent.values, bool)
     if not shifts.lasts(silent, points, patience * _POINTS):
@@ -54,18 +57,20 @@ def find_silence(history: History, patience: float = 1.0) -> Silence | None:
     return Silence(since, points, shown_by, _answers(history, earlier, during), level)
 
 
-def silent_points(history: History) -> tuple[Signal | None, Series]:
-    """1 at each step without a signal and 0 at the others, and the series that tells.
+def silent_points(history: History, last: int = sys.maxsize) -> tuple[Signal | None, Series]:
+    """For the `last` steps, 1 where there is no signal and else 0; and the series that tells.
 
     Where no variance is logged, a reward that repeats itself exactly is taken for none.
     """
     if uniform := find_signal(history, Signal.UNIFORM_GROUPS):
+        uniform = uniform.last(last)
         flags = [share >= _ALL_GROUPS for share in uniform.values]
         return Signal.UNIFORM_GROUPS, Series(uniform.steps, list(map(float, flags)))
     if spread := find_signal(history, Signal.REWARD_STD):
+        spread = spread.last(last)
         flags = [value <= _NO_SPREAD for value in spread.values]
         return Signal.REWARD_STD, Series(spread.steps, list(map(float, flags)))
-    reward = train_reward(history) or Series([], [])
+    reward = (train_reward(history) or Series([], [])).last(last)
     # The first point of a stretch has nothing to repeat, and belongs to it all the same.
     repeats = list(map(_is_same, reward.values, reward.values[1:]))
     flags = [*repeats, repeats[-1]] if repeats else [False] * len(reward)

@@ -3,7 +3,8 @@
 import math
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import accumulate, pairwise
+from itertools import accumulate
+from operator import sub
 from statistics import NormalDist
 
 FEWEST_EVALS = 4  # from which noise can be measured
@@ -52,8 +53,8 @@ def noise(values: list[float]) -> float:
     """One point's standard deviation around the trend. The values must be finite."""
     if len(recent := values[-_NOISE_POINTS:]) < 3:
         return 0.0
-    moves = [b - a for a, b in pairwise(recent)]
-    bends = [b - a for a, b in pairwise(moves)]
+    moves = list(map(sub, recent[1:], recent))
+    bends = list(map(sub, moves[1:], moves))
     # A slope inflates the moves and a turn the bends, so the lower figure is the truer one.
     # The first move is left out, because training makes its largest gain there.
     return min(_deviation(bends) / math.sqrt(6), _deviation(moves[1:]) / math.sqrt(2))
@@ -63,12 +64,29 @@ def mean(values: list[float]) -> float:
     return sum(values) / len(values)
 
 
-def levels(values: list[float], width: int) -> list[float]:
-    """The mean of every `width` values in a row."""
-    if width == 1:
-        return values
-    sums = [0.0, *accumulate(values)]
-    return [(end - start) / width for start, end in zip(sums, sums[width:], strict=False)]
+class Levels:
+    """The means of so many values in a row. Judging a long curve spends most of its time here."""
+
+    def __init__(self, values: list[float]) -> None:
+        self._values, self._sums = values, [0.0, *accumulate(values)]
+        self._spans: dict[tuple[int, int], tuple[float, float]] = {}
+
+    def of(self, width: int) -> list[float]:
+        """Every one, oldest first."""
+        return [total / width for total in self._totals(width, 0)]
+
+    def span(self, width: int, spare: int = 0) -> tuple[float, float]:
+        """The lowest and the highest, leaving out the last `spare` values."""
+        if (width, spare) not in self._spans:
+            totals = self._totals(width, spare)
+            self._spans[width, spare] = min(totals) / width, max(totals) / width
+        return self._spans[width, spare]
+
+    def _totals(self, width: int, spare: int) -> list[float]:
+        end = len(self._values) - spare
+        if width == 1:
+            return self._values[:end]
+        return list(map(sub, self._sums[width : end + 1], self._sums))
 
 
 def _deviation(differences: list[float]) -> float:

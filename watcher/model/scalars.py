@@ -50,10 +50,13 @@ class Series:
         return list(map(Point, self.steps, self.values))
 
     def finite(self) -> "Series":
-        if all(map(math.isfinite, self.values)):
+        if math.isfinite(sum(self.values)):  # far quicker than asking of each value
             return self
         kept = [point for point in self.points() if math.isfinite(point.value)]
         return Series([point.step for point in kept], [point.value for point in kept])
+
+    def last(self, count: int) -> "Series":
+        return Series(self.steps[-count:], self.values[-count:])
 
     def until(self, step: int) -> "Series":
         end = bisect_right(self.steps, step)

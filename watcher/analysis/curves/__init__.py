@@ -3,8 +3,9 @@
 from watcher.analysis.curves.judging import summarize, summarize_curve
 from watcher.analysis.curves.paired import steps_to_pair, with_examples
 from watcher.analysis.curves.snapshots import outcome_phrase, salvage_phrase, snapshot
-from watcher.analysis.curves.summary import PairedGain, Summary, Verdict
+from watcher.analysis.curves.summary import PairedGain, Summary
 from watcher.analysis.curves.training import is_overfitting
+from watcher.analysis.curves.verdicts import Verdict
 from watcher.analysis.curves.wording import (
     VERDICT_WORDS,
     describe_best,

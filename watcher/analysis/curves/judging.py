@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import takewhile
 
-from watcher.analysis.curves.summary import Divergence, Summary, TaskGain, Verdict
-from watcher.analysis.curves.verdicts import is_past_best, judge
+from watcher.analysis.curves.summary import Divergence, Summary, TaskGain
+from watcher.analysis.curves.verdicts import Verdict
 from watcher.analysis.divergence import diverged_at, supervised_loss
 from watcher.analysis.falls import Scores
 from watcher.analysis.metrics import Metric, choose_metric, task_scores
@@ -62,24 +62,11 @@ def summarize_curve(
     scores = Scores(values, noise, metric.is_loss, sensitivity or Sensitivity.NORMAL)
     baseline = given or Point(curve.steps[0], curve.values[0])
     top = values.index(max(values))  # of equals, the earliest
-    trained = values[1:] if curve.steps[0] == baseline.step else values
-    verdict = judge(scores, metric.sign * baseline.value, trained)
-    # Whatever the noise, a last checkpoint that has lost the whole gain is no improvement.
-    has_lost_gain = verdict is Verdict.BEAT_BASELINE and values[-1] <= metric.sign * baseline.value
     divergence = _non_finite(metric, evals)
     if breakdown:
         divergence = Divergence(curve.steps[len(sound)], f"{metric.label} {breakdown}")
-    return Summary(
-        metric,
-        curve,
-        baseline,
-        Point(curve.steps[top], curve.values[top]),
-        final,
-        scores,
-        verdict,
-        has_lost_gain or is_past_best(scores),
-        divergence,
-    )
+    best = Point(curve.steps[top], curve.values[top])
+    return Summary(metric, curve, baseline, best, final, scores, divergence)
 
 
 def task_gain(history: History, summary: Summary, since: int) -> TaskGain | None:

@@ -4,7 +4,8 @@ import math
 from dataclasses import replace
 from statistics import stdev
 
-from watcher.analysis.curves.summary import PairedGain, Summary, Verdict
+from watcher.analysis.curves.summary import ByExamples, PairedGain, Summary
+from watcher.analysis.curves.verdicts import Verdict
 from watcher.analysis.falls import SLIGHT
 from watcher.analysis.noise import Noise, mean
 from watcher.model import ExampleRewards
@@ -51,7 +52,7 @@ def with_examples(summary: Summary, rewards: ExampleRewards) -> Summary:
         is_past_best = lead.gain > max(lead.margin, SLIGHT * size)
         # As on the curve alone: a run in decline, or with its whole gain lost, has not improved.
         is_past_best |= lead.gain >= gain.gain or summary.fall(last) is not None
-    return replace(summary, verdict=verdict, is_past_best=is_past_best, paired=gain)
+    return replace(summary, by_examples=ByExamples(gain, verdict, is_past_best))
 
 
 def paired_gain(

@@ -1,8 +1,9 @@
 """What was found in a run's evals, and the outcome and the step to keep that follow from it."""
 
 from dataclasses import dataclass
-from enum import StrEnum, auto
+from functools import cached_property
 
+from watcher.analysis.curves.verdicts import Verdict, is_past_best, judge
 from watcher.analysis.falls import Fall, Scores, planned_evals
 from watcher.analysis.metrics import Metric
 from watcher.analysis.noise import FEWEST_EVALS
@@ -10,15 +11,6 @@ from watcher.model import Point, Series
 from watcher.model.evals import Outcome
 
 _EVALS_TO_STATE_NOISE = 10
-
-
-class Verdict(StrEnum):
-    """Whether the best checkpoint beats the baseline."""
-
-    BEAT_BASELINE = auto()
-    NO_CHANGE = auto()
-    WORSE = auto()
-    TOO_FEW_EVALS = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,18 +42,52 @@ class PairedGain:
 
 
 @dataclass(frozen=True, slots=True)
+class ByExamples:
+    """What the examples say in place of the curve."""
+
+    gain: PairedGain
+    verdict: Verdict
+    is_past_best: bool
+
+
+@dataclass(frozen=True)
 class Summary:
+    """The two comparisons are made when first asked for, because most polls need neither."""
+
     metric: Metric | None
     curve: Series  # the finite evals of the judged metric
     baseline: Point | None = None
     best: Point | None = None
     final: Point | None = None  # the last eval, also when it is NaN or infinite
     scores: Scores | None = None
-    verdict: Verdict = Verdict.TOO_FEW_EVALS
-    is_past_best: bool = False  # the last finite eval is clearly worse than the best
     divergence: Divergence | None = None
     task_gain: TaskGain | None = None
-    paired: PairedGain | None = None
+    by_examples: ByExamples | None = None
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        if self.by_examples:
+            return self.by_examples.verdict
+        if not (self.scores and self.metric and self.baseline):
+            return Verdict.TOO_FEW_EVALS
+        values = self.scores.values
+        trained = values[1:] if self.curve.steps[0] == self.baseline.step else values
+        return judge(self.scores, self.metric.sign * self.baseline.value, trained)
+
+    @cached_property
+    def is_past_best(self) -> bool:
+        """Whether the last finite eval is clearly worse than the best."""
+        if self.by_examples:
+            return self.by_examples.is_past_best
+        if not (self.scores and self.metric and self.baseline):
+            return False
+        # Whatever the noise, a last checkpoint that has lost the whole gain is no improvement.
+        has_no_gain = self.scores.values[-1] <= self.metric.sign * self.baseline.value
+        return (has_no_gain and self.verdict is Verdict.BEAT_BASELINE) or is_past_best(self.scores)
+
+    @property
+    def paired(self) -> PairedGain | None:
+        return self.by_examples.gain if self.by_examples else None
 
     @property
     def outcome(self) -> Outcome:

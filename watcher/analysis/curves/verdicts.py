@@ -1,14 +1,23 @@
 """A curve's two comparisons: its best against the baseline, and its last against its best."""
 
+from enum import StrEnum, auto
 from itertools import pairwise
 
-from watcher.analysis.curves.summary import Verdict
 from watcher.analysis.falls import CLIFF, MATERIAL, SLIGHT, Scores
-from watcher.analysis.noise import FEWEST_EVALS, is_clearly_above, levels, mean
+from watcher.analysis.noise import FEWEST_EVALS, Levels, is_clearly_above, mean
 
 _STRETCHES = 15
 _SHORT = 5  # evals, whose noise is often measured far too low
 _SURE_GAIN = 0.27  # on a scale of 0 to 1; nearly three errors of a gain on 50 pass/fail examples
+
+
+class Verdict(StrEnum):
+    """Whether the best checkpoint beats the baseline."""
+
+    BEAT_BASELINE = auto()
+    NO_CHANGE = auto()
+    WORSE = auto()
+    TOO_FEW_EVALS = auto()
 
 
 def judge(scores: Scores, baseline: float, trained: list[float]) -> Verdict:
@@ -36,10 +45,9 @@ def is_past_best(scores: Scores) -> bool:
     finest = max(1, len(values) // _STRETCHES)
     for width in widths:
         peak_width = max(width, finest)
-        means = levels(values, peak_width)
-        peak, latest = max(means), mean(values[-width:])
+        (lowest, peak), latest = scores.levels.span(peak_width), mean(values[-width:])
         margin = scores.noise.margin(peak_width, width, among=len(values) // peak_width)
-        if is_clearly_above(peak, latest, max(margin, SLIGHT * scores.size(peak, min(means)))):
+        if is_clearly_above(peak, latest, max(margin, SLIGHT * scores.size(peak, lowest))):
             return True
     return scores.fall(planned=len(values)) is not None
 
@@ -57,12 +65,12 @@ def _steady_change(scores: Scores, values: list[float]) -> Verdict | None:
 
 def _stands_out(scores: Scores, baseline: float, trained: list[float]) -> bool:
     """Single evals show a sharp peak, and their means a small gain that lasts."""
-    count = len(trained)
+    count, levels = len(trained), Levels(trained)
     least = _least_gain(scores, baseline)
     # Each width is one more chance for luck, so all of them count among the candidates.
     for width in _widths(count):
         margin = scores.noise.margin(1, width, among=3 * (count // width))
-        if is_clearly_above(max(levels(trained, width)), baseline, max(least, margin)):
+        if is_clearly_above(levels.span(width)[1], baseline, max(least, margin)):
             return True
     return False
 

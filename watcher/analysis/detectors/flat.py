@@ -8,7 +8,7 @@ from watcher.analysis.curves.wording import describe_noise
 from watcher.analysis.detectors.inputs import DetectorInput, non_empty_lines
 from watcher.analysis.falls import MATERIAL
 from watcher.analysis.metrics import Metric
-from watcher.analysis.noise import is_clearly_above, levels, mean
+from watcher.analysis.noise import Levels, is_clearly_above, mean
 from watcher.model import RUN, Ability, Cleared, Condition, Finding, Firing, Kind, Notice, Point
 from watcher.model.evals import Outcome
 from watcher.text import number, plural
@@ -54,7 +54,7 @@ def _is_flat(inputs: DetectorInput, summary: Summary, baseline: Point) -> bool:
     ):
         return False
     width = len(summary.curve) // 3
-    means = levels(summary.curve.values, width)
+    means = Levels(summary.curve.values).of(width)
     # The baseline is one noisy eval, so a slow climb shows sooner between thirds of the curve.
     thirds = [means[0], means[len(means) // 2], means[-1]]
     if is_clearly_above(max(thirds), min(thirds), summary.scores.noise.margin(width, width)):
