@@ -1,4 +1,4 @@
-"""`python -m benchmarks.bench --official DIR [SECTION…]`. Exits 1 if a target was missed."""
+"""`python -m benchmarks.bench [--official DIR] [SECTION…]`. Exits 1 if a target was missed."""
 
 import argparse
 import sys
@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterator
 from functools import partial, update_wrapper
 from pathlib import Path
 
-from benchmarks.bench import endurance, lightness, promptness
-from benchmarks.bench.rows import Row
+from benchmarks.bench import endurance, folders, large_store, lightness, mlflow, promptness
+from benchmarks.bench.rows import HEAD, Row
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.bench")
-    parser.add_argument("--official", type=Path, required=True, help="the official client's venv")
+    parser.add_argument("--official", type=Path, help="the official client's venv, for `cpu`")
     parser.add_argument("sections", nargs="*", metavar="SECTION", help="by default, all")
     options = parser.parse_args()
     sections: dict[str, Callable[[], Iterator[Row]]] = {
@@ -23,19 +23,28 @@ def main() -> int:
         "scaling": lightness.scaling,
         "long-series": lightness.long_series,
         "latency": promptness.latency,
-        "commands": promptness.commands,
+        "crowd": promptness.crowd,
+        "folders": folders.idle,
+        "events": folders.events,
+        "mlflow": mlflow.idle,
+        "commands": large_store.commands,
+        "muted": large_store.muted,
         "memory": endurance.memory,
     }
     if set(options.sections) - sections.keys():
         parser.error(f"the sections are {', '.join(sections)}")
+    chosen = options.sections or list(sections)
+    if "cpu" in chosen and not options.official:
+        parser.error("the section cpu needs --official")
     if not Path("/proc/self/io").exists():
         parser.error("this needs Linux, whose /proc says what the daemon uses")
 
     began, missed = time.monotonic(), 0
-    for name in options.sections or sections:
-        print(f"\n[{name}] {sections[name].__doc__}", flush=True)
+    print(HEAD)
+    for name in chosen:
+        print(f"| `{name}` | *{sections[name].__doc__}* | | |", flush=True)
         for row in sections[name]():
-            print(row, flush=True)
+            print(row.markdown(), flush=True)
             missed += row.is_missed
     print(f"\n{missed} missed, in {time.monotonic() - began:.0f} s")
     return 1 if missed else 0

@@ -1,22 +1,22 @@
-"""The sections on waiting: for an alert, and for a command."""
+"""The sections on waiting for an alert."""
 
 import math
 import random
+import re
 import time
 from collections.abc import Iterator
-from statistics import median
 
-from benchmarks.bench.fleet import Fleet, Shape
+from benchmarks.bench.fleet import Fleet
 from benchmarks.bench.rows import Row
 from benchmarks.bench.steady import USUAL
 from benchmarks.bench.watch import Watch, watching
-from benchmarks.installation import Installation
 from benchmarks.waiting import wait_until
 from watcher.config import Poll
 
 _RUNS = 1000
 _STATUS_EVERY, _PLATFORM_LATENCY = 2, 0.05
 _CHANGES, _CHANGES_A_SECOND = 100, 4
+_BEHIND = re.compile(r"polls are (?:(?P<min>\d+) min )?(?:(?P<s>\d+) s )?behind")
 # Not `complete`, whose alert waits for the last scalars on purpose.
 _ENDINGS = ("failed", "stalled", "out_of_credits", "cancelled")
 
@@ -40,19 +40,42 @@ def latency() -> Iterator[Row]:
         yield Row(f"requests a second meanwhile, capped at {cap:g}", rate)
 
 
-def _distant_fleet() -> Fleet:
-    fleet = Fleet(_RUNS, USUAL)
+def crowd() -> Iterator[Row]:
+    """10,000 live runs of 20,500 points, 50 ms away, under the default request cap"""
+    poll = Poll(progress_every=Poll().status_every)  # so that it is soon far enough behind to say
+    cap, limit = poll.max_requests_per_second, poll.status_every + 5
+    fleet = _distant_fleet(10_000)
+    with watching(fleet, poll.status_every, poll__max_requests_per_second=cap) as watch:
+        began = time.monotonic()
+        slowest = _delays(watch, random.Random(0), count=30, a_second=1)[-1]
+        yield Row("the slowest of 30 endings", slowest, "s", at_most=limit)
+        time.sleep(max(0, began + poll.stale_after + 2 * poll.status_every - time.monotonic()))
+        waited = time.monotonic() - began
+        yield Row("peak memory", watch.usage.peak_resident, "MB", at_most=400)
+        watch.installation.run("health")
+        said = _BEHIND.search(watch.installation.log)
+    # It learns of its lag with each list, and rounds it.
+    lag = 60 * int(said["min"] or 0) + int(said["s"] or 0) if said else 0
+    yield Row("how far behind `health` says that it is / how far it is", lag / waited, "×", 1, 0.5)
+
+
+def _distant_fleet(runs: int = _RUNS) -> Fleet:
+    fleet = Fleet(runs, USUAL)
     fleet.platform.latency = _PLATFORM_LATENCY
     return fleet
 
 
 def _p99(watch: Watch, chance: random.Random) -> float:
-    """Ends runs at random moments, and times each until the webhook has a link to it."""
+    return _delays(watch, chance, _CHANGES, _CHANGES_A_SECOND)[math.ceil(0.99 * _CHANGES) - 1]
+
+
+def _delays(watch: Watch, chance: random.Random, count: int, a_second: float) -> list[float]:
+    """Ends runs at random moments, and times each until the webhook has a link to it. Sorted."""
     wait_until(lambda: watch.installation.query("SELECT 1 FROM runs LIMIT 1"), "the first list")
     live = [run for run in watch.fleet.runs.values() if run.status == "active"]
     changed_at = {}
-    for run in chance.sample(live, _CHANGES):
-        time.sleep(chance.expovariate(_CHANGES_A_SECOND))
+    for run in chance.sample(live, count):
+        time.sleep(chance.expovariate(a_second))
         run.status, changed_at[run.id] = chance.choice(_ENDINGS), time.monotonic()
     delays: dict[str, float] = {}
 
@@ -61,26 +84,7 @@ def _p99(watch: Watch, chance: random.Random) -> float:
             for receipt in watch.webhook.receipts:
                 if run_id in receipt.body and receipt.at > changed_at[run_id]:
                     delays.setdefault(run_id, receipt.at - changed_at[run_id])
-        return len(delays) == _CHANGES
+        return len(delays) == count
 
     wait_until(all_have_arrived, "every alert", every=0.5)
-    return sorted(delays.values())[math.ceil(0.99 * _CHANGES) - 1]
-
-
-def commands() -> Iterator[Row]:
-    """Commands, by the wall clock: the median of five"""
-    with watching(Fleet(_RUNS, Shape(steps=50)), every=60) as watch:
-        watch.await_backfill()
-        yield Row("watcher --help", _seconds(watch.installation, "--help"), "s", at_most=0.3)
-        took = _seconds(watch.installation, "list")
-        yield Row("watcher list on 1,000 runs, beside the daemon", took, "s", at_most=1.5)
-
-
-def _seconds(installation: Installation, command: str) -> float:
-    def once() -> float:
-        began = time.monotonic()
-        if installation.run(command):
-            raise ChildProcessError(f"watcher {command} failed: {installation.log[-1000:]}")
-        return time.monotonic() - began
-
-    return median(once() for _ in range(5))
+    return sorted(delays.values())

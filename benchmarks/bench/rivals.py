@@ -1,11 +1,11 @@
 """CPU a sweep for the other ways to watch a fleet, each in a process of its own."""
 
-import resource
 import subprocess
 import sys
 from pathlib import Path
 
 from benchmarks.bench.fleet import Fleet, Shape
+from benchmarks.bench.usage import cpu_of_children
 from benchmarks.installation import Installation
 
 _LOOPS = Path(__file__).with_name("loops.py")
@@ -29,17 +29,12 @@ def sdk_cpu(runs: int, shape: Shape, official: Path) -> float:
 
 def cli_cpu(runs: int, shape: Shape, official: Path) -> float:
     """Scaled up from a sample, since every run costs the same three processes."""
-    sample, before = Fleet(_CLI_SAMPLE, shape), _cpu_of_children()
+    sample, before = Fleet(_CLI_SAMPLE, shape), cpu_of_children()
     _against(sample, "sh", "-ec", _SHELL_LOOP, official / "bin/castform", *sample.runs)
-    return (_cpu_of_children() - before) * runs / _CLI_SAMPLE
+    return (cpu_of_children() - before) * runs / _CLI_SAMPLE
 
 
 def _against(fleet: Fleet, *command: str | Path) -> bytes:
     fleet.is_moving = True
     with fleet, Installation(fleet.platform.environ, {}) as scratch:
         return subprocess.check_output(command, env=scratch.environ, timeout=600)
-
-
-def _cpu_of_children() -> float:
-    used = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return used.ru_utime + used.ru_stime

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+HEAD = "| section | measure | figure | target |\n|---|---|---:|---:|"
+
 
 @dataclass(frozen=True)
 class Row:
@@ -16,9 +18,10 @@ class Row:
         too_high = self.at_most is not None and self.figure > self.at_most
         return too_high or (self.at_least is not None and self.figure < self.at_least)
 
-    def __str__(self) -> str:
-        bounds = {"≤": self.at_most, "≥": self.at_least}
-        target = " ".join(f"{sign} {at:,g}" for sign, at in bounds.items() if at is not None)
+    def markdown(self) -> str:
+        """A line of the table in docs/performance.md."""
         figure = f"{self.figure:,.0f}" if abs(self.figure) >= 100 else f"{self.figure:.3g}"
-        verdict = target and ("MISSED" if self.is_missed else "met")
-        return f"  {self.measure:<62}{figure:>9} {self.unit:<5}{target:<13}{verdict}".rstrip()
+        bounds = {"≥": self.at_least, "≤": self.at_most}
+        target = ", ".join(f"{sign} {at:,g}" for sign, at in bounds.items() if at is not None)
+        cells = ("", self.measure, f"{figure} {self.unit}", target + " MISSED" * self.is_missed)
+        return " ".join(f"| {' | '.join(cells)} |".split())
