@@ -6,11 +6,18 @@ VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 OFFICIAL := .venv-castform
+LOWEST := .venv-lowest
 
-.PHONY: demo install test lint conformance soak soak-short bench
+.PHONY: demo demo-lowest install test lint conformance soak soak-short bench
 
 demo: $(READY)
 	@$(BIN)/watcher demo
+
+# The demo on the lowest version of each dependency that pyproject.toml allows.
+demo-lowest: $(READY)
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable .
+	$(LOWEST)/bin/watcher demo
 
 # Links the command into ~/.local/bin, so keep this folder where it is.
 install: $(READY)

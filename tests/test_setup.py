@@ -101,13 +101,13 @@ def test_installing_again_drops_an_unset_key_and_keeps_the_users_own_lines(
     monkeypatch.setenv("CASTFORM_AUTH_TOKEN", "two\nlines")
     watcher("service", "install")
     with managers.environment_file().open("a") as file:
-        file.write("# mine\nMY_HOOK=x\n")
+        file.write("# mine\nCASTFORM_PROFILE=x\n")
     monkeypatch.delenv("CASTFORM_API_KEY")
     monkeypatch.delenv("CASTFORM_AUTH_TOKEN")
     assert "Dropped CASTFORM_API_KEY, CASTFORM_AUTH_TOKEN" in watcher("service", "install").out
     written = managers.environment_file().read_text()
     assert platform.api_key not in written
-    assert written.startswith("# mine\nMY_HOOK=x\n")
+    assert written.startswith("# mine\nCASTFORM_PROFILE=x\n")
     assert 'MLFLOW_TRACKING_TOKEN="mlflow-token"' in written
 
 

@@ -53,7 +53,7 @@ def carry_environment(
         name = entry.partition("=")[0].strip()
         if name in names:
             continue
-        if _CARRIED.fullmatch(name):
+        if _CARRIED.fullmatch(name) and entry.startswith(f'{name}="'):  # as we write them
             dropped.append(name)
         else:
             kept.append(entry)
