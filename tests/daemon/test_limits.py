@@ -26,8 +26,7 @@ def panic():
 def limit_memory(daemon, spare):
     pid = daemon.process.pid
     size = int(Path(f"/proc/{pid}/statm").read_text().split()[0]) * resource.getpagesize()
-    limit = resource.RLIM_INFINITY if spare is None else size + spare
-    resource.prlimit(pid, resource.RLIMIT_AS, (limit, resource.RLIM_INFINITY))
+    resource.prlimit(pid, resource.RLIMIT_AS, (size + spare, resource.RLIM_INFINITY))
 
 
 @pytest.fixture
@@ -50,14 +49,15 @@ def test_a_loop_that_keeps_crashing_names_its_fault():
 
 
 @on_linux
+@pytest.mark.parametrize("spare_mb", [30, 200])  # too little to receive it, and to parse it
 def test_a_reply_that_does_not_fit_is_told_of_and_read_later(
-    platform, hooked, start_daemon, webhook, watcher
+    platform, hooked, start_daemon, webhook, watcher, spare_mb
 ):
     run = platform.launch("a", 10**6)
     daemon = start_daemon()
     eventually(lambda: watcher("health").code == 0)
     reply = b'{"reward": [%s]}' % b",".join([b'{"step": 1, "value": 0.5}'] * 1_500_000)
-    limit_memory(daemon, 30 * 2**20)
+    limit_memory(daemon, spare_mb * 2**20)
     platform.intercept = lambda request: Reply(body=reply) if request.route == "scalars" else None
     run.record(0, train={"reward": 0.5})
     eventually(lambda: any("out of memory" in message["message"] for message in webhook.received))

@@ -1,8 +1,9 @@
 """Memory and threads: using few, and giving up when the process may have no more."""
 
+import _thread
 import ctypes
 import logging
-import threading
+import mmap
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +16,7 @@ log = logging.getLogger(__name__)
 
 _M_ARENA_MAX = -8
 _PROBE_EVERY, _PATIENCE = 2.0, 10.0
+_ROOM = 8 * 2**20
 
 
 def share_one_heap() -> None:
@@ -23,25 +25,39 @@ def share_one_heap() -> None:
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
-class ThreadProbe:
+class RoomProbe:
     """The scheduler and the pools say nothing when they get no thread; their work just waits."""
 
     def __init__(self) -> None:
-        self._probed_at = self._started_at = time.monotonic()
+        self._probed_at = self._had_room_at = time.monotonic()
+        self._reserve = _address_space()  # given up for the last warning
 
     def check(self) -> None:
-        """Raises RuntimeError once no thread could start for a while."""
+        """Raises RuntimeError or MemoryError once there has been no room for a while."""
         now = time.monotonic()
         if now - self._probed_at < _PROBE_EVERY:
             return
         self._probed_at = now
         try:
-            threading.Thread(daemon=True).start()
-        except RuntimeError:
-            if now - self._started_at >= _PATIENCE:
+            _address_space().close()
+            # Thread.start would wait for ever on a thread that runs out of memory as it starts.
+            _thread.start_new_thread(time.monotonic, ())
+        except (RuntimeError, MemoryError):
+            if now - self._had_room_at >= _PATIENCE:
                 raise
         else:
-            self._started_at = now
+            self._had_room_at = now
+
+    def close(self) -> None:
+        self._reserve.close()
+
+
+def _address_space() -> mmap.mmap:
+    """Counts against a limit, but is never touched and so takes no real memory."""
+    try:
+        return mmap.mmap(-1, _ROOM, mmap.MAP_PRIVATE)
+    except OSError:
+        raise MemoryError from None
 
 
 def tell_of_exhaustion(configuration: Configuration, error: Exception) -> None:

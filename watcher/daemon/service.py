@@ -3,7 +3,7 @@
 import logging
 import signal
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 
 from apscheduler.executors.pool import ThreadPoolExecutor
@@ -19,7 +19,7 @@ from watcher.daemon.daemon import Daemon
 from watcher.daemon.logs import start_logging
 from watcher.daemon.loops import Loop, is_overdue
 from watcher.daemon.reloading import Reloader
-from watcher.daemon.resources import ThreadProbe, share_one_heap, tell_of_exhaustion
+from watcher.daemon.resources import RoomProbe, share_one_heap, tell_of_exhaustion
 from watcher.daemon.storage_alarm import StorageAlarm
 from watcher.errors import StorageError, StorageUnavailable
 
@@ -61,8 +61,9 @@ class Service:
         self._couriers = CourierThreads(self._daemon, self._note_storage_error)
         code = 0
         try:
-            self._start()
-            self._supervise()
+            with closing(RoomProbe()) as room:
+                self._start()
+                self._supervise(room)
         except (RuntimeError, MemoryError) as error:  # the first: no thread can start
             tell_of_exhaustion(self._reloader.current, error)
             code = 1
@@ -179,16 +180,15 @@ class Service:
             *(f"reads of {poller.source.info.name}" for poller in hung),
         ]
 
-    def _supervise(self) -> None:
+    def _supervise(self, room: RoomProbe) -> None:
         """Returns at a stop, or when the database is replaced.
 
         Runs on the monotonic clock, because the scheduler follows the wall clock anywhere.
         """
         offset = time.time() - time.monotonic()
-        store, threads = self._daemon.context.store, ThreadProbe()
-        while not (self._stopping or store.is_replaced):
+        while not (self._stopping or self._daemon.context.store.is_replaced):
             time.sleep(_SUPERVISE_EVERY)
-            threads.check()
+            room.check()
             last_offset, offset = offset, time.time() - time.monotonic()
             if abs(offset - last_offset) > _CLOCK_JUMP:
                 log.warning("The clock jumped %+.0f s, or the machine slept", offset - last_offset)

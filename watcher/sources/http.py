@@ -3,13 +3,14 @@
 import ipaddress
 import json
 import math
+import resource
 import ssl
 import threading
 import time
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from email.utils import parsedate_to_datetime
 from functools import lru_cache
 from itertools import chain
@@ -195,11 +196,16 @@ def _explained(make: Callable[[], Made]) -> Made:
         raise UsageError(f"A proxy or certificate variable needs fixing: {cause}") from None
 
 
+def _is_memory_limited() -> bool:
+    limits = map(resource.getrlimit, (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+    return any(soft != resource.RLIM_INFINITY for soft, _ in limits)
+
+
 def parse_json(body: bytes) -> Any:
-    try:
-        return from_json(body, allow_inf_nan=True, cache_strings="keys")
-    except ValueError:
-        pass
+    # Out of memory, the fast parser aborts or hangs the process, where the other one raises.
+    if not _is_memory_limited():
+        with suppress(ValueError):
+            return from_json(body, allow_inf_nan=True, cache_strings="keys")
     # The fast parser refuses stray bytes and lone surrogates, which logs and names do contain.
     try:
         return json.loads(body.decode("utf-8-sig", errors="replace"))
