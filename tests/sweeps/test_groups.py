@@ -42,7 +42,7 @@ def test_a_groups_end_names_the_winner_ties_declines_and_causes_once(platform, r
     [(*lines, cost)] = texts(rig, "group_ended")
     assert lines == [
         "GROUP ENDED gsm: keep best step 90 (0.67); 1 failed",
-        "FAILED oom at step 10/10: Last error: CUDA out of memory.",
+        "FAILED oom at step 10/10. Last error: CUDA out of memory.",
         "Group gsm, 5 runs by eval reward: keep best step 90 (0.67). A tie within noise with fell.",
         "1= best: 0.67 at step 90",
         "1= fell: 0.669 at step 80, then declined to 0.39",
@@ -59,6 +59,22 @@ def test_a_failed_leader_is_not_called_the_run_to_keep(platform, rig):
     [(title, _, heading, *_)] = texts(rig, "group_ended")
     assert "crashed step 90 (0.67) leads, if it was saved (failed)" in title
     assert heading.endswith("Of the sound runs, sound step 90 (0.508) is the best.")
+
+
+def test_twelve_long_names_with_one_cause_fit_a_phone(platform, rig, watcher, grouped):
+    names = [f"qwen3-4b-instruct-gsm8k-grpo-lr{n}e-5-kl0.01-batch256-seed42" for n in range(12)]
+    curves = {name: scaled(RISE + FALL * (n == 11), 1 + n) for n, name in enumerate(names)}
+    runs = train(platform, rig, curves)
+    for name in names[:4]:
+        runs[name].status = "out_of_credits"
+    rig.poll(every=15)
+    digest = watcher("digest", "--json").json
+    assert digest["title"].startswith("DIGEST: 4 failed, 1 declined, 7 finished; keep ")
+    assert digest["title"].endswith(f"{names[11]} step 80 (3.76), not its last")
+    first = digest["lines"][0]
+    assert first.startswith("OUT OF CREDITS")
+    assert all(f"lr{n}e-5" in first for n in range(4))
+    assert len("".join(digest["lines"])) < 1200
 
 
 def test_a_lower_loss_wins_and_is_not_ranked_against_a_reward(platform, rig):

@@ -1,6 +1,6 @@
 """What a run has cost. No source reports that, so every figure is an estimate."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from watcher.model import ActiveTime, Phase, Run, TimeBasis
@@ -93,9 +93,8 @@ def describe_spending(spent: Spending, is_live: bool) -> str:
     return "; ".join(parts) + (f" ({caveat})" if caveat else "")
 
 
-def describe_total(runs: Iterable[Run]) -> str | None:
+def describe_total(each: Sequence[Spending | None]) -> str | None:
     """The cost of several runs, as sentences. It is in hours unless each of them has a price."""
-    each = [spending(run) for run in runs]
     known = [spent for spent in each if spent]
     if (hours := sum(spent.hours for spent in known)) < MINUTE / HOUR:
         return None

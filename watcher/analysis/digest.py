@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, datetime, time, timedelta, tzinfo
 
-from watcher.analysis.cost import describe_total, left_to_save
-from watcher.analysis.group_notices import describe_choice, describe_group, failure_line, has_failed
-from watcher.analysis.groups import by_group, rank_group
+from watcher.analysis.cost import describe_total, left_to_save, spending
+from watcher.analysis.group_notices import GroupStanding
+from watcher.analysis.groups import by_group
 from watcher.analysis.lifecycle.ending_notices import headline
-from watcher.analysis.standing import describe_trouble, result_phrase, trouble
+from watcher.analysis.standing import describe_trouble, has_failed, result_phrase, trouble
 from watcher.config import Settings
 from watcher.model import Kind, Notice, Outage, Outcome, Run, SourceHealth
 from watcher.text import plural
@@ -17,7 +17,7 @@ from watcher.times import clock_time, duration
 _MOST_RUNS = 40
 _MOST_OUTAGES = 5
 _NEED_THE_USER = ("failed", "running with trouble", "diverged", "cut short")
-_SECTIONS = (*_NEED_THE_USER, "finished", "running")
+_SECTIONS = (*_NEED_THE_USER, "declined", "finished", "running")
 
 
 def last_due(at: time, now: float, zone: tzinfo | None) -> float:
@@ -66,20 +66,21 @@ def digest(
     sections = {run.key: _section(run, troubles[run.key]) for run in runs}
     news = [run for run in runs if _is_news(run, since)]
     news.sort(key=lambda run: _SECTIONS.index(sections[run.key]))
-    urgent = [run for run in news if sections[run.key] in _NEED_THE_USER]
+    urgent = [run for run in news if _needs_the_user(run, sections[run.key])]
     others = [run for run in news if not run.group and sections[run.key] not in _NEED_THE_USER]
+    groups = {name: GroupStanding(name, own, troubles) for name, own in by_group(runs).items()}
 
     def listed(some: Sequence[Run], room: int) -> list[str]:
         more = [f"And {plural(len(some) - room, 'more run')}."] if len(some) > room else []
         return [_line(run, troubles[run.key], now, settings) for run in some[:room]] + more
 
-    lines, choices = listed(urgent, _MOST_RUNS), []
-    for group, members in by_group(runs).items():
-        ranking = rank_group(members)
-        lines += describe_group(group, members, ranking, troubles, told=urgent[:_MOST_RUNS])
-        choices.append(describe_choice(ranking, troubles))
+    failed = by_group(run for run in urgent if has_failed(run))
+    lines = [line for name, own in failed.items() for line in groups[name].failures(own)]
+    lines += listed([run for run in urgent if not (run.group and has_failed(run))], _MOST_RUNS)
+    lines += [line for group in groups.values() for line in group.lines(told=urgent)]
     lines += listed(others, max(0, _MOST_RUNS - len(urgent)))
-    if cost := describe_total(run for run in news if not run.group):
+    choices = [group.choice for group in groups.values()]
+    if cost := describe_total([spending(run) for run in news if not run.group]):
         lines.append(f"Outside the groups: {cost}" if choices else cost)
 
     counts = Counter(sections[run.key] for run in news)
@@ -94,6 +95,11 @@ def digest(
 def _is_news(run: Run, since: float) -> bool:
     """Whether it is still going, or ended in the period while we watched."""
     return run.is_live or (not run.state.dormant and (run.state.status_since or since) >= since)
+
+
+def _needs_the_user(run: Run, section: str) -> bool:
+    """Stopping a sweep's weak runs is routine, and its ranking marks them."""
+    return section in _NEED_THE_USER and not (run.group and headline(run) == "STOPPED")
 
 
 def _blindness(
@@ -111,19 +117,20 @@ def _is_same(one: Outage, other: Outage) -> bool:
 
 
 def _section(run: Run, found: Sequence[Kind]) -> str:
-    has_diverged = run.snapshot is not None and run.snapshot.outcome is Outcome.DIVERGED
+    outcome = run.snapshot.outcome if run.snapshot else None
+    has_diverged = outcome is Outcome.DIVERGED
     if not run.ended:
         return "running with trouble" if found or has_diverged else "running"
     if has_failed(run):
         return "failed"
     if headline(run) != "COMPLETE":
         return "cut short"
+    if outcome in (Outcome.PEAKED_EARLY, Outcome.WORSE):
+        return "declined"
     return "diverged" if has_diverged else "finished"
 
 
 def _line(run: Run, found: Sequence[Kind], now: float, settings: Settings) -> str:
-    if run.group and has_failed(run):  # the ranking says what is left of it
-        return failure_line(run)
     is_plain_completion = headline(run) == "COMPLETE" and run.snapshot
     start = f"{headline(run)} {run.label}{'' if is_plain_completion else run.at_step}"
     result, polled_at = result_phrase(run, found), run.state.polled_at

@@ -22,6 +22,11 @@ def describe_trouble(kinds: Sequence[Kind]) -> str:
     return ", ".join(_WORDS.get(kind) or kind.replace("_", " ") for kind in kinds)
 
 
+def has_failed(run: Run) -> bool:
+    """Also when its source calls it complete, although its trainer crashed."""
+    return run.ended and (run.phase is Phase.FAILED or run.info.crashed)
+
+
 def is_broken(run: Run, kinds: Sequence[Kind]) -> bool:
     """Whether the run has failed or is stuck, which no eval turns into a success."""
     is_stuck = any(kind.severity is Severity.CRITICAL or kind in _UNSEEN for kind in kinds)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from watcher.analysis.cost import describe_total
+from watcher.analysis.cost import describe_total, spending
 from watcher.cli import options
 from watcher.cli.output import console, paragraph, print_json, print_table, say, write_page
 from watcher.cli.plot import print_plot
@@ -64,7 +64,7 @@ def _print_comparison(result: Comparison) -> None:
     _print_curves(result, marks)
     if not result.differing_args and not result.missing:
         paragraph(["Their launch arguments are the same."])
-    paragraph(filter(None, [describe_total(entry.run for entry in result.entries)]))
+    paragraph(filter(None, [describe_total([spending(e.run) for e in result.entries])]))
     paragraph(result.missing)
     paragraph([f"Oldest: {data_age(min((e.run for e in result.entries), key=_polled_at))}."])
 

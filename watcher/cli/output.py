@@ -4,7 +4,7 @@ import re
 import sys
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from itertools import count
 from pathlib import Path
 
@@ -23,6 +23,7 @@ Line = tuple[str, str, int]
 
 _GAP = "  "
 _NARROWEST_COLUMN = 8
+_READABLE_NAME = 20  # spare columns go before a name is cut to less
 _NAME_COLUMNS = ("RUN", "SCALAR")
 
 
@@ -86,20 +87,17 @@ def print_table(
 ) -> None:
     """One line a row. In a narrow terminal the `shrink` column gives way.
 
-    Names give way only while they can be told apart; then the `spare` columns go, in that order.
+    Names give way while they can be read and told apart; then the `spare` columns go, in order.
     """
     # By hand, because rich's Table takes two seconds over a thousand rows.
-    table = [list(headers), *([_cell(value) for value in row] for row in rows)]
-    columns = [list(column) for column in zip(*table, strict=True)]
+    cell = lru_cache(None, typed=True)(_cell)  # most cells of a long table repeat
+    columns = [[head, *map(cell, values)] for head, *values in zip(headers, *rows, strict=True)]
     out = console()
     if shrink and out.is_terminal:
         columns = _narrowed(columns, shrink, spare, out.width)
-    widths = list(map(_width, columns))
-    head, *body = (
-        _GAP.join(map(set_cell_size, row, widths)).rstrip() for row in zip(*columns, strict=True)
-    )
+    head, *body = (_GAP.join(row).rstrip() for row in zip(*map(_padded, columns), strict=True))
     out.print(Text(head, "bold"), soft_wrap=True)
-    sys.stdout.writelines(f"{line}\n" for line in body)
+    sys.stdout.write("".join(f"{line}\n" for line in body))
 
 
 def print_fields(fields: Mapping[str, str | None]) -> None:
@@ -137,8 +135,14 @@ def _cell(value: object) -> str:
     return number(value) if isinstance(value, float) else " ".join(printable(str(value)).split())
 
 
+def _padded(cells: list[str]) -> list[str]:
+    sizes = {cell: len(cell) if cell.isascii() else cell_len(cell) for cell in set(cells)}
+    width = max(sizes.values())
+    return [cell + " " * (width - sizes[cell]) for cell in cells]
+
+
 def _width(cells: Iterable[str]) -> int:
-    return max(map(cell_len, cells))
+    return max(map(cell_len, set(cells)))
 
 
 def _narrowed(
@@ -150,7 +154,8 @@ def _narrowed(
     room = width - sum(widths.values()) + widths[shrink]
     if not cells or _width(cells) <= room:
         return columns
-    limit = max(_NARROWEST_COLUMN, room)
+    freed = sum(widths.get(header, 0) for header in spare)
+    limit = max(_NARROWEST_COLUMN, room, min(_READABLE_NAME, room + freed))
     is_name = shrink in _NAME_COLUMNS
     short = _told_apart(cells, limit) if is_name else [_cut(cell, limit) for cell in cells]
     lacking, dropped = _width(short) - room, []

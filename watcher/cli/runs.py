@@ -1,6 +1,9 @@
 """The watched runs, as stored."""
 
+import gc
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
@@ -26,6 +29,17 @@ _HEADERS = ("RUN", "STATUS", "STEP", "LEFT", "OUTCOME", "KEEP", "BEST", "LAST", 
 _RECENT_ALERTS = 5
 
 
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Searching a long list for cycles, of which it has none, would take a third of the time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+@_without_collecting()
 def list_runs(
     ctx: typer.Context,
     patterns: PatternsArgument = None,
@@ -73,7 +87,7 @@ def _print_runs(views: list[RunView], now: float) -> None:
         for view in views
     )
     print_table(headers, rows, shrink="RUN", spare=("HOURS", "GROUP", "EVAL", "LAST", "LEFT"))
-    if is_priced and (total := describe_total(view.run for view in views)):
+    if is_priced and (total := describe_total([view.spending for view in views])):
         say(total)
 
 

@@ -1,7 +1,7 @@
 """Every setting and its default. config.example.toml explains each one."""
 
 from enum import StrEnum
-from functools import lru_cache, partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Annotated
 
@@ -86,9 +86,6 @@ class Log(Section):
     )
 
 
-_combined = lru_cache(256)(combined)
-
-
 def _default_database() -> Path:
     return user_state_path(APP_NAME) / "watcher.db"
 
@@ -120,7 +117,15 @@ class Settings(Section):
 
     def policy_of(self, name: str) -> Policy:
         """What `[cost]` and the `[[runs]]` tables say about the run of this name."""
-        return _combined(tuple(t for t in self.runs if values.matches(name, t.match)), self.cost)
+        fitting = tuple([at for at, t in enumerate(self.runs) if values.matches(name, t.match)])
+        if fitting not in self._policies:
+            self._policies[fitting] = combined((self.runs[at] for at in fitting), self.cost)
+        return self._policies[fitting]
+
+    @cached_property
+    def _policies(self) -> dict[tuple[int, ...], Policy]:
+        """By the places of the tables that they combine, which many runs share."""
+        return {}
 
     @field_validator("runs")
     @classmethod

@@ -1,13 +1,13 @@
 """The kinds of value that a setting can take, as people write them."""
 
 import difflib
+import fnmatch
 import re
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import time
 from enum import StrEnum
-from fnmatch import fnmatchcase
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Annotated, TypeVar
 from urllib.parse import urlsplit
@@ -29,9 +29,14 @@ def nearest(word: str, options: Iterable[str]) -> str | None:
     return close[0] if close else None
 
 
-def matches(name: str, patterns: Iterable[str]) -> bool:
+def matches(name: str, patterns: tuple[str, ...]) -> bool:
     """Shell-style. A name such as "lr[3]" also matches itself."""
-    return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
+    return name in patterns or _as_regex(patterns).match(name) is not None
+
+
+@lru_cache(256)
+def _as_regex(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(map(fnmatch.translate, patterns)))
 
 
 def _folded(written: object) -> str:

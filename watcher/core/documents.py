@@ -9,24 +9,31 @@ from pathlib import Path
 
 from watcher.text import number
 
+_MOST_INDENTED = 500  # indenting is ten times slower, so a longer list has one item a line
+
 
 def to_json(document: object, indent: int | None = 2) -> str:
     """Strict JSON: dataclasses and named tuples become objects, NaN and infinity strings.
 
     A field that is left out of its dataclass's repr is left out here too.
     """
-    return json.dumps(plain(document), indent=indent, allow_nan=False)
+    if indent and isinstance(document, list) and len(document) > _MOST_INDENTED:
+        return "[\n" + ",\n".join(to_json(item, None) for item in document) + "\n]"
+    return _encoder(indent).encode(plain(document))
+
+
+@cache
+def _encoder(indent: int | None) -> json.JSONEncoder:
+    return json.JSONEncoder(indent=indent, allow_nan=False, check_circular=False)
 
 
 def plain(value: object) -> object:
+    if value is None or isinstance(value, (str, int)):
+        return value
     if isinstance(value, float):
         return value if math.isfinite(value) else number(value)
-    if value is None or isinstance(value, str | int):
-        return value
-    if hasattr(value, "_asdict"):
-        return {name: plain(item) for name, item in value._asdict().items()}
-    if dataclasses.is_dataclass(value):
-        return {name: plain(getattr(value, name)) for name in _shown_fields(value.__class__)}
+    if (names := _shown_fields(value.__class__)) is not None:
+        return {name: plain(getattr(value, name)) for name in names}
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -37,5 +44,8 @@ def plain(value: object) -> object:
 
 
 @cache
-def _shown_fields(kind: type) -> tuple[str, ...]:
-    return tuple(field.name for field in dataclasses.fields(kind) if field.repr)
+def _shown_fields(kind: type) -> tuple[str, ...] | None:
+    """Those of a dataclass or a named tuple."""
+    if dataclasses.is_dataclass(kind):
+        return tuple(field.name for field in dataclasses.fields(kind) if field.repr)
+    return getattr(kind, "_fields", None)

@@ -17,7 +17,7 @@ def is_pattern(reference: str) -> bool:
 
 def fitting(runs: Sequence[Run], pattern: str) -> list[Run]:
     """Those in the group of this name, and those whose own names fit it, shell-style."""
-    return [run for run in runs if pattern == run.group or matches(run.name or run.id, [pattern])]
+    return [run for run in runs if pattern == run.group or matches(run.name or run.id, (pattern,))]
 
 
 def expand(workspace: Workspace, wanted: Sequence[str], unwatched: bool = False) -> list[str]:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from watcher.analysis.digest import digest, outages_since, runs_of_interest
-from watcher.analysis.group_notices import group_ended
+from watcher.analysis.group_notices import GroupStanding
 from watcher.analysis.groups import by_group
 from watcher.config import ChannelSettings, Settings, recipients
 from watcher.daemon.announce import Announcer
@@ -65,7 +65,7 @@ def announce_ended_groups(
 
     def write(own: list[Run]) -> list[Notice]:
         return [
-            group_ended(group, with_current_snapshots(db, runs, settings))
+            GroupStanding(group, with_current_snapshots(db, runs, settings), {}).ended()
             for group, runs in by_group(own).items()
             if len(runs) > 1 and all(map(_is_over, runs))
             if any(run.key in just_ended and not run.state.flapping.is_on for run in runs)
