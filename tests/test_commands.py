@@ -130,7 +130,7 @@ def test_list_shows_progress_time_left_evals_and_stale_data(run, rig, watcher):
     result = watcher("list")
     row = result.out.splitlines()[1].split()
     assert row[:6] == ["lr3e-5", "active", "180/199", "4m", "peaked_early", "80"]
-    assert row[6:8] + row[9:] == ["0.68", "0.4", "58m!"]
+    assert row[6:8] + row[9:10] == ["0.68", "0.4", "58m!"]
     assert "Stale" in result.err
     assert all(
         "Stale" in watcher(*c).err for c in (["status", run.id], ["scalars", run.id], ["alerts"])

@@ -63,14 +63,14 @@ def test_a_failed_leader_is_not_called_the_run_to_keep(platform, rig):
 
 def test_twelve_long_names_with_one_cause_fit_a_phone(platform, rig, watcher, grouped):
     names = [f"qwen3-4b-instruct-gsm8k-grpo-lr{n}e-5-kl0.01-batch256-seed42" for n in range(12)]
-    curves = {name: scaled(RISE + FALL * (n == 11), 1 + n) for n, name in enumerate(names)}
+    curves = {name: scaled(RISE + FALL * (n == 11), 1 + n / 20) for n, name in enumerate(names)}
     runs = train(platform, rig, curves)
     for name in names[:4]:
         runs[name].status = "out_of_credits"
     rig.poll(every=15)
     digest = watcher("digest", "--json").json
     assert digest["title"].startswith("DIGEST: 4 failed, 1 declined, 7 finished; keep ")
-    assert digest["title"].endswith(f"{names[11]} step 80 (3.76), not its last")
+    assert digest["title"].endswith(f"{names[11]} step 80 (0.834), not its last")
     first = digest["lines"][0]
     assert first.startswith("OUT OF CREDITS")
     assert all(f"lr{n}e-5" in first for n in range(4))

@@ -32,7 +32,8 @@ def plain(value: object) -> object:
         return value
     if isinstance(value, float):
         return value if math.isfinite(value) else number(value)
-    if (names := _shown_fields(value.__class__)) is not None:
+    kind: type = type(value)
+    if (names := _shown_fields(kind)) is not None:
         return {name: plain(getattr(value, name)) for name in names}
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
