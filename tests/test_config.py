@@ -14,7 +14,7 @@ from watcher.notify.channels import open_channel
 from watcher.times import parse_duration
 
 EXAMPLE = (Path(__file__).parent.parent / "config.example.toml").read_text()
-UNCOMMENTED = re.sub(r"^# (?=\[\[|\w+ = )", "", EXAMPLE, flags=re.MULTILINE)
+UNCOMMENTED = re.sub(r"^# (?=\[\[|\[web|\w+ = )", "", EXAMPLE, flags=re.MULTILINE)
 
 
 @pytest.fixture

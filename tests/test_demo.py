@@ -4,6 +4,8 @@ import signal
 import subprocess
 import sys
 
+import httpx
+
 from tests.support import eventually
 
 
@@ -19,6 +21,7 @@ def test_the_demo_tells_the_whole_night_and_touches_nothing_of_the_users(
                 lambda: "watcher stop" in transcript.read_text().partition("source ")[2], 120
             )
             shown = transcript.read_text()
+            page = httpx.get(re.search(r"http\S+/login/\S+", shown)[0], follow_redirects=True)
             script = shlex.quote(re.search(r"source (.+)", shown)[1])
             next_steps = sorted(set(re.findall(r"^Next: (.+)", shown, re.MULTILINE)))
             tried = subprocess.run(["sh", "-ec", "\n".join([f". {script}", *next_steps])])
@@ -38,6 +41,7 @@ def test_the_demo_tells_the_whole_night_and_touches_nothing_of_the_users(
         assert any(news in message["title"] + message["message"] for message in webhook.received)
     assert "DIGEST: 2 failed, 1 running with trouble, 4 finished" in shown
     assert all(title.startswith("[DEMO]") for title in webhook.titles)
+    assert "runs need you" in page.text and "rag-lr1e-4" in page.text
     assert len(next_steps) >= 5
     assert (tried.returncode, demo.returncode) == (0, 0)
     assert list(home.iterdir()) == [config]

@@ -18,6 +18,7 @@ _TOKEN_SHAPES = re.compile(
       | xox[a-z]-[\w-]{8,}
       | A[KS]IA[0-9A-Z]{16}
       | AIza[\w-]{30,}
+      | \d{10}-[0-9a-f]{32}  # the end of a signed link
       | eyJ[\w-]{5,2000}\.[\w-]{5,}\.[\w-]*
     )""",
     re.VERBOSE,

@@ -139,8 +139,13 @@ def eval_scalars(history: History) -> list[_Place]:
 
 def train_series(history: History, metric: Metric) -> Series | None:
     """The same quantity as the judged one, on the training data."""
-    same = find_train(history, quantity(metric.name))
-    return find_train(history, _kind(metric.name)) if same is None else same
+    found = (find_train(history, wanted) for wanted in train_quantities(metric))
+    return next((series for series in found if series is not None), None)
+
+
+def train_quantities(metric: Metric) -> tuple[str, ...]:
+    """What the judged quantity may be called on the training data, the closest first."""
+    return quantity(metric.name), _kind(metric.name)
 
 
 def components(history: History, mode: str) -> dict[str, Series]:
@@ -153,14 +158,15 @@ def components(history: History, mode: str) -> dict[str, Series]:
     }
 
 
-def find_train(history: History, wanted: str) -> Series | None:
-    """The train scalar that measures this quantity; of several, the most plainly named.
+def train_name(history: History, wanted: str) -> str | None:
+    """The train scalar that measures this quantity; of several, the most plainly named."""
+    return _train_names(tuple(history.get(TRAIN, ()))).get(wanted)
 
-    A reward that is logged only in components is their sum.
-    """
-    train = history.get(TRAIN, {})
-    if (name := _train_names(tuple(train)).get(wanted)) is not None:
-        return train[name]
+
+def find_train(history: History, wanted: str) -> Series | None:
+    """The series of `train_name`. A reward that is logged only in components is their sum."""
+    if name := train_name(history, wanted):
+        return history[TRAIN][name]
     if wanted == "reward" and (parts := components(history, TRAIN)):
         return _sum(parts.values())
     return None

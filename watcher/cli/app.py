@@ -29,6 +29,7 @@ COMMANDS = {
         "add": ("registry.add", "Watch runs, or change how one is judged."),
         "remove": ("registry.remove", "Stop watching runs."),
         "keep": ("registry.keep", "Cancel a run's auto-stop."),
+        "web": ("web.web", "Open the live page."),
         "list": ("runs.list_runs", "Show the watched runs."),
         "status": ("runs.status", "Show one run."),
         "scalars": ("scalars.scalars", "Show a run's stored scalars."),

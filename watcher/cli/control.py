@@ -40,7 +40,7 @@ def stop(
         _stop_several(workspace, stopping.stoppable(workspace, runs), yes, as_json)
         return
     found = stopping.as_it_stands(workspace, references.resolve(workspace, runs[0]))
-    if stopping.can_be_stopped(found):
+    if found.can_be_stopped:
         say(f"{found.label} is {found.status}. {stopping.WHAT_A_STOP_KEEPS}")
         if not yes:
             _ask_to_stop([found])
@@ -77,7 +77,7 @@ def _print_stop(workspace: Workspace, view: stopping.StopView) -> None:
     run = view.run
     if not view.requested:
         say(f"{run.label} has already ended ({run.status}); there is nothing to stop.")
-    elif stopping.can_be_stopped(run):
+    elif run.can_be_stopped:
         say(f"The stop was accepted, but {run.label} is still {run.status}.")
         say(f"Next: watcher wait {references.handle(workspace, run)}")
     else:

@@ -42,6 +42,7 @@ def run(
     from watcher.daemon.logs import start_logging
     from watcher.daemon.once import run_once
     from watcher.daemon.service import Service
+    from watcher.web.beside_daemon import page_beside_daemon
 
     files = ConfigFiles(ctx.obj, sources_from_flags(folders or [], servers or []))
     configuration = files.read()
@@ -52,6 +53,8 @@ def run(
         if once:
             run_once(configuration)
             return
-        code = Service(files, configuration).run()
+        service = Service(files, configuration)
+        with page_beside_daemon(ctx.obj, lambda: service.settings.web):
+            code = service.run()
         # A normal exit would wait for hung fetches. Nothing needs them: every change is committed.
         os._exit(code)

@@ -32,7 +32,7 @@ def demo(
         typer.Option(metavar="URL", help="Also send the alerts here, marked as a demo."),
     ] = None,
     keep: Annotated[
-        bool, typer.Option("--keep", help="Stay up afterwards, to try the other commands.")
+        bool, typer.Option("--keep", help="Stay up afterwards, to try the page and the commands.")
     ] = False,
 ) -> None:
     """Watch a whole night in under 30 seconds, on a stand-in for Castform.
@@ -50,7 +50,7 @@ def demo(
             raise UsageError(f"--notify: {error}") from None
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that the daemon goes with us
     with tempfile.TemporaryDirectory(prefix="watcher-demo-") as folder, Platform() as platform:
-        stage, night = Stage(Path(folder), platform, notify), Night(platform)
+        stage, night = Stage(Path(folder), platform, notify, has_page=keep), Night(platform)
         say(f"{len(CAST)} runs train through a night that lasts seconds. You sleep.\n", "dim")
         with Store(stage.database) as store, stage.daemon() as daemon:
             _play(night, store, daemon)
@@ -60,11 +60,14 @@ def demo(
                 stage.show(*args)
                 say()
             if keep:
+                say("$ watcher web --link", "dim")
+                stage.show("web", "--link")
+                say()
                 _stay(stage.invite(night.dataset), daemon)
             elif not delivered:
                 raise WatcherError("Some alerts did not reach the --notify URL; see the log above.")
             else:
-                say("Try every command with `watcher demo --keep`; set up with `watcher init`.")
+                say("Try the page and commands: `watcher demo --keep`. Set up: `watcher init`.")
 
 
 def _play(night: Night, store: Store, daemon: subprocess.Popen[bytes]) -> None:

@@ -106,9 +106,13 @@ def _environment() -> Table:
         Variables, env_prefix="WATCHER_", env_nested_delimiter="__", env_ignore_empty=True
     )
     try:
-        return source()
+        table = source()
     except ValueError as error:
         raise UsageError(f"A WATCHER_ variable needs fixing: {error}.") from None
+    # The page's token is no setting: having one must not open a port.
+    if isinstance(web := table.get("web"), dict) and web.pop("token", None) and not web:
+        del table["web"]
+    return table
 
 
 def _merged(base: Table, over: Table) -> Table:

@@ -23,6 +23,7 @@ from watcher.config.section import Section
 from watcher.config.sources import SourceKind, SourceSettings, check_distinct
 from watcher.config.thresholds import Threshold
 from watcher.config.trust import read_authorities
+from watcher.config.web import Web
 from watcher.model import EvalOverrides, Policy
 from watcher.times import HOUR, MINUTE
 
@@ -104,6 +105,7 @@ class Settings(Section):
     runs: tuple[RunTable, ...] = ()
     digest: Digest = Digest()
     log: Log = Log()
+    web: Web | None = None
     channels: tuple[ChannelSettings, ...] = Field(default=(), validate_default=True)
 
     @property

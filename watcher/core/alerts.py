@@ -80,6 +80,16 @@ def alerts(workspace: Workspace, since: int, warn_if_stale: bool = True) -> list
     return [alert_view(alert, deliveries[alert.id], active) for alert in found]
 
 
+def latest_alerts(
+    workspace: Workspace, count: int, before: int | None = None, run: Run | None = None
+) -> list[AlertView]:
+    """Newest first: of one run or of all, and only those with a lower id than `before`."""
+    with workspace.store.reading() as db:
+        found = db.alerts.latest(count, before, run.key if run else None)
+        deliveries, active = db.outbox.of_alerts(found), db.mutes.active(time.time())
+    return [alert_view(alert, deliveries[alert.id], active) for alert in found]
+
+
 def alert_view(alert: Alert, deliveries: list[Delivery], active: list[Mute]) -> AlertView:
     return AlertView(
         id=alert.id,
@@ -126,6 +136,14 @@ def unmute(workspace: Workspace, run: Run | None, kind: Kind | None) -> int:
         db.mutes.lift(run_key, kind)
         workspace.note_action(db, "unmute", run_key)
         return before - len(db.mutes.active(now))
+
+
+def lift_one(workspace: Workspace, run: Run | None, kind: Kind | None) -> None:
+    """Ends the mute of exactly this scope. Unlike `unmute`, it leaves narrower ones."""
+    over = Mute(0.0, run.key if run else None, kind)
+    with workspace.store.writing() as db:
+        db.mutes.set(over)
+        workspace.note_action(db, "unmute", over.run_key)
 
 
 def digest(

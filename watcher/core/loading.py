@@ -36,7 +36,7 @@ class Loaded:
 def load_stored(workspace: Workspace, reference: str) -> Loaded:
     """A stored run as it is, with a warning if that is stale; any other, fetched now."""
     run = resolve(workspace, reference)
-    return _stored(workspace, run) if _has_history(run) else fetch(workspace, run)
+    return as_stored(workspace, run) if _has_history(run) else fetch(workspace, run)
 
 
 def load(workspace: Workspace, reference: str | Run) -> Loaded:
@@ -50,7 +50,7 @@ def load(workspace: Workspace, reference: str | Run) -> Loaded:
             return fetch(workspace, run.with_info(source.describe(run.id)), source)
         except WatcherError as error:
             workspace.warn(f"Could not refresh {run.label}: {str(error).rstrip('.')}.")
-    return _stored(workspace, run)
+    return as_stored(workspace, run)
 
 
 def fetch(workspace: Workspace, run: Run, source: Source | None = None) -> Loaded:
@@ -85,7 +85,7 @@ def _has_history(run: Run) -> bool:
     return bool(run.key) and not run.state.purged
 
 
-def _stored(workspace: Workspace, run: Run) -> Loaded:
+def as_stored(workspace: Workspace, run: Run) -> Loaded:
     if stale := is_stale(workspace, run):
         polled_at = run.state.polled_at
         age = f"{duration(time.time() - polled_at)} old" if polled_at else "not fetched yet"

@@ -6,7 +6,7 @@ from typing import Any
 
 from watcher.analysis.cost import Spending, spending
 from watcher.analysis.curves import PairedGain, Summary, snapshot, steps_to_pair
-from watcher.analysis.judgement import rewards_to_pair, with_snapshot
+from watcher.analysis.judgement import rewards_to_pair, summarize_run, with_snapshot
 from watcher.analysis.training_health import TrainingHealth
 from watcher.core import patterns
 from watcher.core.loading import Loaded, load
@@ -121,6 +121,13 @@ def report(
         missing=tuple(found.missing),
         report=found,
     )
+
+
+def stored_report(workspace: Workspace, run: Run) -> Report:
+    """What the stored history says. No source is asked, and only the series it needs are read."""
+    with workspace.store.reading() as db:
+        history, rewards = db.scalars.view(run.key), db.runs.example_rewards(run.key)
+        return build_report(run, history, summarize_run(run, history, workspace.settings, rewards))
 
 
 def compare(

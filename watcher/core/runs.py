@@ -13,8 +13,18 @@ from watcher.analysis.standing import trouble
 from watcher.core.loading import Loaded, load_stored
 from watcher.core.selection import Selection
 from watcher.core.workspace import Workspace
-from watcher.daemon.stored_runs import with_current_snapshots
-from watcher.model import AutoStop, Direction, EvalOverrides, History, Kind, Outcome, Point, Run
+from watcher.daemon.stored_runs import summarize_stored
+from watcher.model import (
+    Action,
+    AutoStop,
+    Direction,
+    EvalOverrides,
+    History,
+    Kind,
+    Outcome,
+    Point,
+    Run,
+)
 from watcher.text import clip, number
 from watcher.times import iso
 
@@ -64,14 +74,26 @@ def selected_runs(workspace: Workspace, selection: Selection) -> list[Run]:
     return selection.arranged(judged_afresh(workspace, runs))
 
 
+def watched_runs(workspace: Workspace) -> list[Run]:
+    return selected_runs(workspace, Selection())
+
+
 def judged_afresh(workspace: Workspace, runs: Sequence[Run]) -> list[Run]:
-    """With snapshots under today's settings. Short transactions let the daemon write meanwhile."""
+    """With snapshots under today's settings. The daemon can write while they are being made."""
     settings, current = workspace.settings, {run.key: run for run in runs}
     outdated = [run.key for run in runs if not has_current_snapshot(run, settings)]
     for start in range(0, len(outdated), _JUDGED_A_TRANSACTION):
+        keys = outdated[start : start + _JUDGED_A_TRANSACTION]
+        with workspace.store.reading() as db:
+            before = db.runs.with_keys(keys)
+            judged = [
+                with_snapshot(run, summarize_stored(db, run, settings), settings)
+                for run in before.values()
+            ]
         with workspace.store.writing() as db:
-            again = db.runs.with_keys(outdated[start : start + _JUDGED_A_TRANSACTION]).values()
-            current |= {run.key: run for run in with_current_snapshots(db, again, settings)}
+            now = db.runs.with_keys(keys)  # a poll may have stored a newer one meanwhile
+            db.runs.save_snapshots(run for run in judged if now[run.key] == before[run.key])
+        current |= {run.key: run for run in judged}
     return list(current.values())
 
 
@@ -86,7 +108,11 @@ def run_views(workspace: Workspace, runs: Sequence[Run]) -> list[RunView]:
 
 
 def status(workspace: Workspace, reference: str) -> StatusView:
-    loaded, settings = load_stored(workspace, reference), workspace.settings
+    return status_of(workspace, load_stored(workspace, reference))
+
+
+def status_of(workspace: Workspace, loaded: Loaded) -> StatusView:
+    settings = workspace.settings
     summary = loaded.summary(settings)
     run, metric = with_snapshot(loaded.run, summary, settings), summary.metric
     facts = _facts(run, loaded.stale, loaded.trouble)
@@ -100,6 +126,12 @@ def status(workspace: Workspace, reference: str) -> StatusView:
         summary=summary,
         loaded=loaded,
     )
+
+
+def actions_on(workspace: Workspace, run: Run) -> list[Action]:
+    """What users have done to the run, oldest first."""
+    with workspace.store.reading() as db:
+        return db.actions.of_run(run.key)
 
 
 def judged_by(history: History, overrides: EvalOverrides) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from watcher.core import patterns, references
 from watcher.core.workspace import Workspace
 from watcher.errors import WatcherError
-from watcher.model import Ability, Kind, Phase, Run
+from watcher.model import Ability, Run
 from watcher.sources.errors import AuthFailed, Forbidden, NotFound, SourceError
 from watcher.sources.protocol import Source
 
@@ -30,11 +30,6 @@ class StopView:
     run: Run = field(repr=False)
 
 
-def can_be_stopped(run: Run) -> bool:
-    """A stalled run's worker is silent, but its job may still be there."""
-    return not run.ended or (run.phase is Phase.FAILED and run.info.failure is Kind.STALLED)
-
-
 def as_it_stands(workspace: Workspace, run: Run) -> Run:
     """With the status that its source gives now, since a stored one may be old."""
     source = workspace.source_that_can(run, Ability.STOP)
@@ -53,7 +48,7 @@ def stoppable(workspace: Workspace, wanted: Sequence[str]) -> list[Run]:
             found += [run for run in fitting if run.can(Ability.STOP) or run.is_live]
         else:
             found.append(as_it_stands(workspace, references.resolve(workspace, reference)))
-    return list({(run.source.id, run.id): run for run in found if can_be_stopped(run)}.values())
+    return list({(run.source.id, run.id): run for run in found if run.can_be_stopped}.values())
 
 
 def stop_each(workspace: Workspace, runs: Sequence[Run]) -> Iterator[StopView | WatcherError]:
@@ -67,9 +62,14 @@ def stop_each(workspace: Workspace, runs: Sequence[Run]) -> Iterator[StopView | 
 
 def stop(workspace: Workspace, run: Run) -> StopView:
     said = None
-    if can_be_stopped(run):
+    if run.can_be_stopped:
         run, said = _request(workspace, workspace.source_that_can(run, Ability.STOP), run)
     return StopView(run.id, run.name, run.status, said is not None, said, run)
+
+
+def stop_if_live(workspace: Workspace, run: Run) -> StopView:
+    """By what its source says now, for a caller that has nothing more to ask the user."""
+    return stop(workspace, as_it_stands(workspace, run))
 
 
 def _request(workspace: Workspace, source: Source, run: Run) -> tuple[Run, str]:
@@ -82,7 +82,9 @@ def _request(workspace: Workspace, source: Source, run: Run) -> tuple[Run, str]:
             _note_request(workspace, run, earlier, "stop refused")
             raise WatcherError(_refusal(run, error)) from None
         after = _confirm(source, run, _CONFIRMATION_PAUSES[:2])
-        if can_be_stopped(after):
+        if after.can_be_stopped:
+            with workspace.store.writing() as db:
+                workspace.note_action(db, "stop unconfirmed", run.key or None)
             raise WatcherError(
                 f"The request to stop {run.label} may not have arrived ({error}), and the run "
                 f"was last seen {after.status}. Try again."
@@ -106,7 +108,7 @@ def _confirm(source: Source, run: Run, pauses: tuple[float, ...]) -> Run:
         time.sleep(pause)
         with suppress(SourceError):
             run = run.with_info(source.within(_STATUS_TIMEOUT).describe(run.id))
-        if not can_be_stopped(run):
+        if not run.can_be_stopped:
             break
     return run
 

@@ -31,6 +31,7 @@ class Workspace:
 
     def __init__(self, config: Path | None, warn: Callable[[str], None], origin: str) -> None:
         self.asked_config, self.warn, self.origin = config, warn, origin
+        self._lender: Workspace | None = None
         self._to_close = ExitStack()
         self._store: Store | None = None
         self._opening = threading.Lock()
@@ -50,6 +51,8 @@ class Workspace:
         """Opened anew if the file was replaced since, as by a restore."""
         from watcher.store import Store  # slow to import, and `replay` does without it
 
+        if self._lender:
+            return self._lender.store
         with self._opening:
             if self._store and self._store.is_replaced:
                 self.close_store()
@@ -62,6 +65,16 @@ class Workspace:
         store, self._store = self._store, None
         if store:
             store.close()
+
+    def lend(self, settings: Settings) -> "Workspace":
+        """A workspace for one thread, with these settings. It shares the store and nothing else."""
+        with self._opening:
+            self.settings = settings
+            if self._store:
+                self._store.policy_of = settings.policy_of
+        lent = Workspace(self.asked_config, self.warn, self.origin)
+        lent.settings, lent._lender = settings, self
+        return lent
 
     @cached_property
     def files(self) -> Source:

@@ -13,7 +13,7 @@ from watcher.notify.messages import Composer
 from watcher.sources.opening import open_source
 from watcher.sources.protocol import Source
 
-_FIXED_AT_START = ("database", "web")
+_FIXED_AT_START = ("database",)
 
 _Stamps = dict[Path, tuple[int, int, int] | None]
 

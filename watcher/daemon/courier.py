@@ -13,6 +13,7 @@ from watcher.daemon import outbox_rules
 from watcher.daemon.channel_queue import ChannelQueue
 from watcher.daemon.context import Context
 from watcher.daemon.health import failing_condition
+from watcher.daemon.links import links_for
 from watcher.model import Alert, Cleared, Delivery, DeliveryState, Kind, Notice
 from watcher.notify.channels import Channel, SendFailed
 from watcher.notify.chart_process import ChartProcess
@@ -110,7 +111,9 @@ class Courier:
         return claimed or self._claim()
 
     def _compose(self, alerts: Sequence[Alert]) -> Message:
-        return self._composer.compose(alerts, self._context.clock.now())
+        context, now = self._context, self._context.clock.now()
+        links = links_for(context.store, context.settings, alerts, now, self.channel.is_log)
+        return self._composer.compose(alerts, now, links)
 
     def _send(self, claimed: list[Delivery]) -> str | None:
         first, is_alone = claimed[0], len(claimed) == 1

@@ -3,6 +3,7 @@
 The kernel frees the lock when its holder dies.
 """
 
+import fcntl
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -36,11 +37,15 @@ def sole_daemon(database: Path) -> Iterator[None]:
 
 
 def is_running(database: Path) -> bool:
+    """By a shared lock, so that those who ask at the same moment do not take each other for it."""
     try:
-        with _lock_for(database).acquire(timeout=0.1):
-            return False
-    except Timeout:
+        with Path(_lock_for(database).lock_file).open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except FileNotFoundError:
+        return False
+    except BlockingIOError:
         return True
+    return False
 
 
 def show_alarm(database: Path, error: str | None) -> None:

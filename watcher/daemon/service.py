@@ -11,6 +11,7 @@ from apscheduler.schedulers import SchedulerNotRunningError
 from apscheduler.schedulers.background import BackgroundScheduler
 from apscheduler.triggers.interval import IntervalTrigger
 
+from watcher.config import Settings
 from watcher.daemon import reopening, systemd
 from watcher.daemon.configuration import ConfigFiles, Configuration
 from watcher.daemon.context import Context
@@ -47,6 +48,11 @@ class Service:
             timezone=UTC,
             job_defaults={"misfire_grace_time": None, "coalesce": True},
         )
+
+    @property
+    def settings(self) -> Settings:
+        """Those in force."""
+        return self._reloader.current.settings
 
     def run(self) -> int:
         """Returns the exit code. Fetches may still be hanging in other threads."""
@@ -103,7 +109,7 @@ class Service:
         """Waits out a full disk or a lock, since a daemon that exits can warn nobody."""
         while not self._stopping:
             try:
-                return reopening.open_context(self._reloader.current.settings)
+                return reopening.open_context(self.settings)
             except StorageError as error:
                 # At a first start, someone is there to read what is wrong with the file.
                 if not (isinstance(error, StorageUnavailable) or reopening.has_started_over()):

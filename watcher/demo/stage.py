@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import socket
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -36,6 +37,10 @@ _USERS_CHANNEL = """
 name = "notify"
 url_env = "DEMO_NOTIFY_URL"
 """
+_PAGE = """
+[web]
+listen = "127.0.0.1:{port}"
+"""
 _USERS_VARIABLES = (
     "WATCHER_",
     "CASTFORM_",
@@ -46,11 +51,19 @@ _USERS_VARIABLES = (
 )
 
 
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
 class Stage:
-    def __init__(self, folder: Path, platform: Platform, notify_url: str | None) -> None:
+    def __init__(
+        self, folder: Path, platform: Platform, notify_url: str | None, has_page: bool
+    ) -> None:
         self.folder = folder
         self.database = folder / "watcher.db"
         config = _CONFIG.format(prefix="[DEMO]" if notify_url else "")
+        config += _PAGE.format(port=_free_port()) if has_page else ""
         (folder / "config.toml").write_text(config + (_USERS_CHANNEL if notify_url else ""))
         self._variables = platform.environ | {
             "WATCHER_CONFIG": str(folder / "config.toml"),

@@ -51,7 +51,15 @@ from watcher.model.sources import (
     RunInfo,
     SourceInfo,
 )
-from watcher.model.watch import Action, DaemonStatus, DigestMark, GroupMark, Outage, SourceHealth
+from watcher.model.watch import (
+    Action,
+    DaemonStatus,
+    DigestMark,
+    GroupMark,
+    Outage,
+    SeenMark,
+    SourceHealth,
+)
 
 __all__ = [
     "FILES",
@@ -98,6 +106,7 @@ __all__ = [
     "Reading",
     "Run",
     "RunInfo",
+    "SeenMark",
     "Sensitivity",
     "Series",
     "Severity",

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
 
 from watcher.labels import LONGEST_LABEL, Names
+from watcher.model.alerts import Kind
 from watcher.model.cost import ActiveTime, Price
 from watcher.model.evals import EvalSnapshot
 from watcher.model.pace import Pace
@@ -186,6 +187,11 @@ class Run:
         return not (self.ended or self.state.dormant)
 
     @property
+    def can_be_stopped(self) -> bool:
+        """A stalled run's worker is silent, but its job may still be there."""
+        return not self.ended or (self.phase is Phase.FAILED and self.info.failure is Kind.STALLED)
+
+    @property
     def has_unannounced_end(self) -> bool:
         return self.ended and self.info.status != self.state.announced_status
 
@@ -284,9 +290,13 @@ class Run:
         return self.choices.auto_stop or by_config or AutoStop.OFF
 
     @property
+    def is_stop_ordered(self) -> bool:
+        """Whether the user has asked for a stop, which the run has not come back from."""
+        return self.choices.stop_requested_at not in (None, self.state.outlived_stop)
+
+    @property
     def was_stopped_by_us(self) -> bool:
         """Whether it ended on our request. Castform calls a stopped run with no job complete."""
-        by_user = self.choices.stop_requested_at not in (None, self.state.outlived_stop)
         by_rule = self.stop_stage in (StopStage.REQUESTED, StopStage.UNCONFIRMED, StopStage.DONE)
         unfinished = self.phase is Phase.COMPLETE and self.steps_left != 0
-        return (by_user or by_rule) and (unfinished or self.phase is Phase.CANCELLED)
+        return (self.is_stop_ordered or by_rule) and (unfinished or self.phase is Phase.CANCELLED)

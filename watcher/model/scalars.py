@@ -58,6 +58,20 @@ class Series:
     def last(self, count: int) -> "Series":
         return Series(self.steps[-count:], self.values[-count:])
 
+    def thinned(self, spans: int) -> "Series":
+        """For drawing: its two ends, and each span's lowest, highest and first non-finite point."""
+        if len(self) <= 2 * spans:
+            return self
+        kept, values = {0, len(self) - 1}, self.values
+        for span in range(spans):
+            places = range(span * len(self) // spans, (span + 1) * len(self) // spans)
+            if finite := [i for i in places if math.isfinite(values[i])]:
+                kept |= {min(finite, key=values.__getitem__), max(finite, key=values.__getitem__)}
+            if len(finite) < len(places):
+                kept.add(next(i for i in places if not math.isfinite(values[i])))
+        order = sorted(kept)
+        return Series([self.steps[i] for i in order], [values[i] for i in order])
+
     def until(self, step: int) -> "Series":
         end = bisect_right(self.steps, step)
         return Series(self.steps[:end], self.values[:end])

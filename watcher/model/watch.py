@@ -63,6 +63,13 @@ class GroupMark:
 
 
 @dataclass(frozen=True, slots=True)
+class SeenMark:
+    """The moment up to which the user has seen the runs that ended badly."""
+
+    at: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
 class Action:
     """Something that a user did, and where the order came from."""
 

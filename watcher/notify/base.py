@@ -69,6 +69,11 @@ class Channel:
     def takes_charts(self) -> bool:
         return bool(self._service.attachment_support)
 
+    @property
+    def is_log(self) -> bool:
+        """Whether what it takes ends up in a log, where no secret belongs."""
+        return self.settings.is_terminal or self._url.lower().startswith(("syslog:", "rsyslog:"))
+
     def has_url_of(self, other: "Channel") -> bool:
         return self._url == other._url
 

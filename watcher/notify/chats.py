@@ -102,7 +102,7 @@ class Slack(Chat):
 
 def _shown_and_folded(message: Message) -> tuple[str, str]:
     first, *others = message.sections
-    if others or not first.lines or not (first.next_step or first.url):
+    if others or not first.lines or not (first.next_step or first.url or first.links):
         return message.body, ""
     shown, folded = replace(first, lines=()), Section(lines=first.lines)
     return shown.text, folded.text

@@ -2,11 +2,12 @@
 
 import hashlib
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import tzinfo
 from itertools import takewhile
 from pathlib import Path
+from typing import NamedTuple
 
 from watcher.labels import LONGEST_IN_LIST, Names
 from watcher.model import Alert, Kind, Notice, Severity
@@ -16,6 +17,11 @@ from watcher.times import MINUTE, clock_time, duration
 _LATE = 2 * MINUTE
 
 
+class Link(NamedTuple):
+    label: str
+    url: str
+
+
 @dataclass(frozen=True)
 class Section:
     heading: str | None = None
@@ -23,12 +29,14 @@ class Section:
     next_step: str | None = None
     url: str | None = None
     stamp: str | None = None  # the alert's id and original time
+    links: tuple[Link, ...] = ()  # to the watcher's own page
 
     @property
     def text(self) -> str:
         next_step = self.next_step and f"Next: {self.next_step}"
         footer = "  ·  ".join(filter(None, [self.url, self.stamp]))
-        return "\n".join(filter(None, [self.heading, *self.lines, next_step, footer]))
+        links = (f"{link.label}: {link.url}" for link in self.links)
+        return "\n".join(filter(None, [self.heading, *self.lines, next_step, *links, footer]))
 
 
 @dataclass(frozen=True)
@@ -78,13 +86,19 @@ class Composer:
         section = Section(lines=tuple(lines), stamp=clock_time(now, now, self.zone))
         return self._message(title, [section], None, Severity.INFO)
 
-    def compose(self, alerts: Sequence[Alert], now: float) -> Message:
-        """`alerts` are of one kind."""
-        first = alerts[0].notice
+    def compose(
+        self,
+        alerts: Sequence[Alert],
+        now: float,
+        links: Mapping[int, tuple[Link, ...]] | None = None,
+    ) -> Message:
+        """`alerts` are of one kind. `links` are by alert id."""
+        first, links = alerts[0].notice, links or {}
         severity = max((alert.severity for alert in alerts), key=list(Severity).index)
         if len(alerts) == 1:
             [alert] = alerts
             section = self._section(alert, now, None, first.lines, first.next_step)
+            section = replace(section, links=links.get(alert.id, ()))
             return replace(
                 self._message(first.title, [section], first.kind, severity),
                 thread=alert.run_id and _key(alert.run_id),
@@ -100,7 +114,8 @@ class Composer:
         for alert, notice in zip(alerts, notices, strict=True):
             own = tuple(line for line in notice.lines if line not in shared)
             next_step = None if same_step else notice.next_step
-            sections.append(self._section(alert, now, notice.title, own, next_step))
+            section = self._section(alert, now, notice.title, own, next_step)
+            sections.append(replace(section, links=links.get(alert.id, ())))
         labels = [a.run_label or a.run_name or a.run_id or "the watcher" for a in alerts]
         peers = Names(labels)
         names = ", ".join(peers.short(label, LONGEST_IN_LIST) for label in labels)

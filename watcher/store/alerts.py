@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import ColumnElement, Connection, func, select
 
 from watcher.model import Alert, Kind, Notice, Phase, Run, Severity
 from watcher.store.tables import alerts, runs
@@ -58,6 +58,19 @@ class Alerts:
 
     def of_run(self, run_key: int) -> list[Alert]:
         return self._where(alerts.c.run_key == run_key)
+
+    def latest(self, count: int, before: int | None, run_key: int | None) -> list[Alert]:
+        """Newest first: of one run or of all, and only those with a lower id than `before`."""
+        query = WITH_RUN.order_by(alerts.c.id.desc()).limit(count)
+        if before is not None:
+            query = query.where(alerts.c.id < before)
+        if run_key is not None:
+            query = query.where(alerts.c.run_key == run_key)
+        return [alert_from(row) for row in self._connection.execute(query)]
+
+    def counts(self) -> dict[Kind, int]:
+        query = select(alerts.c.kind, func.count()).group_by(alerts.c.kind)
+        return {Kind(kind): count for kind, count in self._connection.execute(query)}
 
     def delete_of_run(self, run_key: int) -> None:
         self._connection.execute(alerts.delete().where(alerts.c.run_key == run_key))

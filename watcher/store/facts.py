@@ -6,12 +6,12 @@ from pydantic import TypeAdapter
 from pydantic_core import to_json
 from sqlalchemy import Connection, bindparam, select
 
-from watcher.model import DaemonStatus, DigestMark, GroupMark
+from watcher.model import DaemonStatus, DigestMark, GroupMark, SeenMark
 from watcher.store.tables import facts
 
-Fact = TypeVar("Fact", DaemonStatus, DigestMark, GroupMark)
+Fact = TypeVar("Fact", DaemonStatus, DigestMark, GroupMark, SeenMark)
 
-_NAMES = {DaemonStatus: "daemon", DigestMark: "digest", GroupMark: "groups"}
+_NAMES = {DaemonStatus: "daemon", DigestMark: "digest", GroupMark: "groups", SeenMark: "seen"}
 _READERS: dict[type, TypeAdapter[Any]] = {kind: TypeAdapter(kind) for kind in _NAMES}
 _GET = select(facts.c.value).where(facts.c.name == bindparam("fact"))
 _UPDATE = facts.update().where(facts.c.name == bindparam("fact"))

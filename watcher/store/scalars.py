@@ -3,13 +3,14 @@
 import math
 import struct
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, select
 
 from watcher.model import History, Reading, Series
+from watcher.store.outlines import outline_rows
 from watcher.store.tables import points, series
 
 # Straight to the driver, and many points to a statement: each execution gives up the
@@ -55,12 +56,28 @@ class Scalars:
 
         Those in `known` are taken from there instead.
         """
-        known = known or {}
-        keys: dict[str, dict[str, int]] = {mode: {} for mode in known if known[mode]}
+        return self._view(run_key, known or {}, lambda row: self._read(row.key))
+
+    def outline(self, run_key: int, spans: int) -> History:
+        """Like `view`, for drawing: a long series is thinned to the extremes of so many spans."""
+
+        def read(row: _Row) -> Series:
+            if row.length <= 2 * spans:
+                return self._read(row.key)
+            return _series(outline_rows(self._connection, row.key, spans))
+
+        return self._view(run_key, {}, read)
+
+    def count(self, run_key: int) -> int:
+        """How many points the run has, without reading them."""
+        return sum(row.length for row in self._rows(run_key))
+
+    def _view(self, run_key: int, known: History, read: Callable[[_Row], Series]) -> History:
+        rows: dict[str, dict[str, _Row]] = {mode: {} for mode in known if known[mode]}
         for row in self._rows(run_key):
             if row.length:
-                keys.setdefault(row.mode, {})[row.name] = row.key
-        return {mode: _Mode(keys[mode], known.get(mode, {}), self._read) for mode in keys}
+                rows.setdefault(row.mode, {})[row.name] = row
+        return {mode: _Mode(rows[mode], known.get(mode, {}), read) for mode in rows}
 
     def apply(self, run_key: int, reading: Reading) -> bool:
         """Brings the run's history up to date with a reading. True if any point changed."""
@@ -148,10 +165,7 @@ class Scalars:
 
     def _read(self, key: int) -> Series:
         query = "SELECT step, value FROM points WHERE series_key = ? ORDER BY step"
-        rows = self._connection.exec_driver_sql(query, (key,)).all()
-        return Series(
-            [step for step, _ in rows], [math.nan if value is None else value for _, value in rows]
-        )
+        return _series(self._connection.exec_driver_sql(query, (key,)).all())
 
     def _execute_many(self, statement: str, rows: list[Any]) -> None:
         if rows:
@@ -160,24 +174,30 @@ class Scalars:
 
 class _Mode(Mapping[str, Series]):
     def __init__(
-        self, keys: dict[str, int], known: Mapping[str, Series], read: Callable[[int], Series]
+        self, rows: dict[str, _Row], known: Mapping[str, Series], read: Callable[[_Row], Series]
     ) -> None:
-        self._keys, self._known, self._read = keys, dict(known), read
-        self._names = list(dict.fromkeys([*known, *keys]))
+        self._rows, self._known, self._read = rows, dict(known), read
+        self._names = list(dict.fromkeys([*known, *rows]))
 
     def __getitem__(self, name: str) -> Series:
         if name not in self._known:
-            self._known[name] = self._read(self._keys[name])
+            self._known[name] = self._read(self._rows[name])
         return self._known[name]
 
     def __contains__(self, name: object) -> bool:
-        return name in self._keys or name in self._known
+        return name in self._rows or name in self._known
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names)
 
     def __len__(self) -> int:
         return len(self._names)
+
+
+def _series(rows: Sequence[Any]) -> Series:
+    return Series(
+        [step for step, _ in rows], [math.nan if value is None else value for _, value in rows]
+    )
 
 
 def _digests(of: Series, head: int) -> tuple[int, int]:

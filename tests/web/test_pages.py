@@ -1,0 +1,236 @@
+import html
+import json
+import math
+import re
+
+import pytest
+
+from tests.support import FALL, RISE, record_evals
+from watcher.demo.platform import Reply, add_rollouts
+from watcher.model import Series
+from watcher.times import HOUR
+
+MARKUP = "<img src=x>'\"</script>"
+
+
+def launch(platform, name, evals=RISE):
+    run = platform.launch(name, 100)
+    record_evals(run, evals)
+    return run
+
+
+def charts(reply):
+    return [json.loads(found) for found in re.findall(r"data-chart='(.*?)'", reply.text)]
+
+
+def listed(reply):
+    return re.findall(r'<div class="who">\s*<a [^>]*>(.*?)</a>', reply.text)
+
+
+def test_the_empty_page_says_what_to_do(user, read):
+    shown = read(user.get("/"))
+    assert "watcher run --folder" in shown and "Daemon: not running" in shown
+
+
+def test_what_needs_the_user_comes_first(user, doomed, platform, rig, read):
+    names = ("done", "gsm-done", "live", "broken")
+    done, grouped, _, broken = (launch(platform, name) for name in names)
+    rig.poll()
+    done.status, grouped.status, broken.status = "complete", "complete", "failed"
+    rig.poll(2)
+    reply = user.get("/")
+    assert listed(reply) == ["gsm-hot", "broken", "live", "gsm-done", "done"]
+    for words in ("2 runs need you", "Auto-stop will stop it in 12 min", "170/299", "credits"):
+        assert words in read(reply)
+    assert reply.text.count("<polyline") == 5
+    assert listed(user.get("/?q=GSM+complete")) == ["gsm-done"]
+    assert listed(user.get("/?q=*o?e")) == ["gsm-done", "done"]
+
+
+def test_a_failure_needs_the_user_until_it_is_seen(user, platform, rig, daemon_is_running, read):
+    rig.wait(-3 * 60)
+    first, second = launch(platform, "first"), launch(platform, "second")
+    rig.poll()
+    first.status = "failed"
+    rig.poll()
+    until = re.search(r'name="until" value="(.*?)"', user.get("/").text)[1]
+    second.status = "failed"  # while the page is being read
+    rig.poll()
+    user.submit("/seen", until=until)
+    assert "1 run needs you" in read(user.get("/"))
+    assert listed(user.get("/")) == ["second", "first"]
+
+
+def test_all_is_well_only_while_the_data_is_fresh(app, token, platform, rig, daemon_is_running):
+    launch(platform, "a")
+    rig.wait(-HOUR)
+    rig.poll()
+    client, headers = app.test_client(), {"Authorization": f"Bearer {token}"}
+    shown = client.get("/", headers=headers).text
+    assert "All is well" not in shown and "Stale: 59m" in shown
+    assert (client.get("/healthz").status_code, client.get("/healthz").text) == (503, "unhealthy\n")
+
+
+def test_all_is_well(app, token, platform, rig, daemon_is_running, stranger):
+    launch(platform, "a")
+    rig.poll(every=1)
+    assert "All is well" in stranger.get("/", headers={"Authorization": f"Bearer {token}"}).text
+    assert (stranger.get("/healthz").status_code, stranger.get("/healthz").text) == (200, "ok\n")
+
+
+def test_every_run_is_on_some_page(user, platform, rig):
+    names = [launch(platform, f"run-{n:02}", RISE[:2]).name for n in range(53)]
+    rig.poll()
+    assert listed(user.get("/?page=-1")) + listed(user.get("/?page=99")) == names
+
+
+def test_a_runs_chart_has_its_marks(user, doomed, read):
+    reply = user.get(f"/runs/{doomed.id}?series=train+reward&series=nothing")
+    main, further = charts(reply)
+    assert [line["label"] for line in main["lines"]] == ["eval reward", "train reward"]
+    assert main["lines"][0]["values"] == RISE + FALL
+    assert (main["baseline"], main["keep"]) == (0.4, {"step": 80, "value": 0.68})
+    assert [(mark["id"], mark["step"]) for mark in main["marks"]] == [(2, 170), (1, 170)]
+    assert further["lines"][0]["values"] == main["lines"][1]["values"]
+    assert "hook: sent" in read(reply)
+
+
+def test_a_long_series_keeps_its_spikes_and_its_nan(user, platform, rig, read):
+    run, values = launch(platform, "long"), [0.5 + n % 7 / 100 for n in range(40_000)]
+    values[1234], values[1235], values[30_001] = 9.0, -9.0, math.nan
+    run.replace("train", "reward", enumerate(values))
+    run.latest_step = 39_999
+    rig.poll()
+    reply = user.get(f"/runs/{run.id}")
+    line = charts(reply)[0]["lines"][1]
+    in_memory = Series(list(range(40_000)), values).thinned(400)
+    for steps in (line["steps"], in_memory.steps):
+        assert {0, 1234, 1235, 30_001, 39_999} <= set(steps) and len(steps) < 900
+    assert line["values"][line["steps"].index(30_001)] is None
+    assert "At best" not in read(reply) and "At best" in read(user.get(f"/runs/{run.id}/training"))
+
+
+@pytest.mark.parametrize(
+    "evals", [[], [0.5], [0.5] * 5, [math.nan] * 5, [1e308, -1e308, 0.1, 5e-324, math.inf]]
+)
+def test_odd_curves_have_pages(user, platform, rig, evals):
+    run = launch(platform, "gsm-odd", evals)
+    rig.poll()
+    for path in ("/", f"/runs/{run.id}", "/compare?group=gsm", f"/runs/{run.id}/training"):
+        assert user.get(path).status_code == 200, path
+
+
+def test_a_regressed_example_leads_to_its_transcript(user, platform, rig, read):
+    run = launch(platform, "a", RISE + FALL)
+    add_rollouts(run)
+    rig.poll()
+    reply = user.get(f"/runs/{run.id}/regressed")
+    assert "score lower than at step 80" in read(reply)
+    path, question = re.search(r'href="([^"]*/example[^"]*)">(.*?)<', reply.text).groups()
+    assert f"at step 170 Question {question}" in read(user.get(html.unescape(path)))
+
+
+def test_a_source_that_fails_costs_only_its_own_parts(user, doomed, platform, read):
+    platform.intercept = lambda request: Reply.error(400, "broken")
+    before = platform.requests.total()
+    for path in ("/", f"/runs/{doomed.id}", "/compare?group=gsm", "/alerts"):
+        assert user.get(path).status_code == 200
+    assert platform.requests.total() == before
+    assert "Cannot fetch the logs of gsm-hot" in read(user.get(f"/runs/{doomed.id}/logs"))
+
+
+def test_text_from_runs_stays_text(user, platform, rig, read):
+    run = launch(platform, f"gsm-{MARKUP}")
+    run.record(91, train={MARKUP: 1.0})
+    run.log("error", MARKUP, MARKUP)
+    rig.poll()
+    run.status = "failed"
+    rig.poll()
+    pages = ["/", "/alerts", "/compare", "/compare?group=gsm", f"/?q={MARKUP}"]
+    pages += [f"/runs/{run.id}{part}" for part in (f"?series=train+{MARKUP}", "/logs", "/stop")]
+    for reply in map(user.get, pages):
+        assert MARKUP in read(reply) and "<img" not in reply.text
+    assert charts(user.get("/compare?group=gsm"))[0]["lines"][0]["label"] == run.name
+
+
+def test_a_group_and_chosen_runs_are_ranked(user, platform, rig, read):
+    low = launch(platform, "gsm-low", [value - n / 50 for n, value in enumerate(RISE)])
+    high = launch(platform, "gsm-high")
+    record_evals(loss := platform.launch("sft"), RISE[::-1], name="loss")
+    rig.poll()
+    for query in ("group=gsm", f"run={low.id}&run={loss.id}&run={high.id}"):
+        reply = user.get(f"/compare?{query}")
+        assert "gsm-high leads" in read(reply)
+        assert [line["label"] for line in charts(reply)[0]["lines"]] == ["gsm-high", "gsm-low"]
+    assert "Not ranked: it is judged by eval loss" in read(reply)
+
+
+def test_actions_are_recorded_with_their_origin(user, doomed, platform, watcher, read):
+    page = f"/runs/{doomed.id}"
+    for action, then in (("keep", "off"), ("arm", "armed")):
+        assert user.submit(f"{page}/{action}", then=page).location == f"{page}?done={action}"
+        assert watcher("status", doomed.id, "--json").json["auto_stop"] == then
+    assert "cannot be undone" in read(user.get(f"{page}/stop"))
+    assert platform.requests["cancel"] == 0
+    user.submit(f"{page}/stop")
+    assert doomed.status == "cancelled"
+    record = r"Stop web page \S+ Arm auto-stop web page \S+ Keep web page \S+ Add command line"
+    assert re.search(record, read(user.get(page)))
+
+
+def test_lifting_one_mute_leaves_the_others(user, doomed, read):
+    user.submit("/mute", **{"for": "8h"})
+    user.submit("/mute", run=doomed.id, kind="eval_decline")
+    assert read(user.get("/alerts")).count("Muted until") == 2
+    user.submit("/unmute")
+    assert re.findall(r"Muted until .*?: (.*?) Unmute", read(user.get("/alerts"))) == [
+        "eval decline alerts of gsm-hot"
+    ]
+
+
+def test_bad_input_gets_a_reason(user, read):
+    assert "needs a unit" in read(user.submit("/mute", **{"for": "8"}))
+    assert user.submit("/mute", kind="loud").status_code == 400
+    assert user.submit("/seen", until="nan").status_code == 400
+    for path in ("/runs/key.99999999999999999999", "/runs/%00", "/compare?group=none"):
+        assert user.get(path).status_code == 404
+    assert user.get(f"/alerts?before={10**30}").status_code == 200
+    assert user.get("/api/alerts?since=x").status_code == 400
+
+
+def test_the_page_follows_the_config(user, doomed, configure, read):
+    configure('[[runs]]\nmatch = "*"\ngroup = "renamed"\nbaseline = 0.9')
+    assert "renamed" in read(user.get("/")) and "orse than the baseline" in read(user.get("/"))
+    configure("[[runs]")
+    assert "renamed" in read(user.get("/")) and "is not valid TOML" in read(user.get("/"))
+
+
+def test_the_json_is_that_of_the_commands(user, doomed, watcher):
+    assert user.get("/api/runs").json == watcher("list", "--json").json
+    assert user.get(f"/api/runs/{doomed.id}").json == watcher("status", doomed.id, "--json").json
+    assert user.get("/api/alerts").json == watcher("alerts", "--json").json
+    assert [alert["id"] for alert in user.get("/api/alerts?since=1").json] == [2]
+
+
+def test_a_run_on_disk_has_a_page_and_json(user, home, watcher, read):
+    rows = (json.dumps({"step": n, "eval_loss": 2 - n / 10}) for n in range(9))
+    (log := home / "metrics.jsonl").write_text("\n".join(rows) + "\n")
+    watcher("add", log)
+    path = re.search(r'href="(/runs/.*?)"', user.get("/").text)[1]
+    assert "beat the baseline" in read(user.get(path)) and "Stop" not in read(user.get(path))
+    assert user.get(f"/api/runs/{log}").json["id"] == str(log)
+    assert user.submit(f"{path}/stop").status_code == 400
+
+
+def test_the_metrics(user, doomed, platform, rig, webhook):
+    webhook.status, doomed.status = 500, "failed"
+    rig.poll()
+    lines = user.get("/metrics").text.splitlines()
+    assert {
+        "watcher_healthy 0.0",
+        'watcher_pending_deliveries{channel="hook"} 1.0',
+        'watcher_alerts{kind="failed"} 1.0',
+        'watcher_runs{phase="failed"} 1.0',
+        'watcher_runs{phase="running"} 0.0',
+    } <= set(lines)
+    assert sum(line.startswith("watcher_poll_age_seconds{source=") for line in lines) == 1

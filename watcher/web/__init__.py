@@ -1,0 +1,1 @@
+"""The live page. It parses requests and presents what the core answers."""

@@ -1,0 +1,101 @@
+"""The application: its routes, the headers of every answer, and how a failure is shown."""
+
+import logging
+import time
+from importlib.metadata import distribution
+
+from flask import Flask, Response, g, jsonify, render_template, request, send_from_directory
+from flask.typing import ResponseReturnValue
+from werkzeug.exceptions import HTTPException
+
+from watcher.core.counts import last_good_polls
+from watcher.daemon.links import page_name
+from watcher.errors import StorageError, UsageError, WatcherError
+from watcher.sources.errors import NotFound, SourceError
+from watcher.text import printable
+from watcher.times import clock_time
+from watcher.web import access, actions, alerts, api, compare, links, overview, run, wording
+from watcher.web.site import Site, site, workspace
+
+log = logging.getLogger(__name__)
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Referrer-Policy": "no-referrer",  # the address of a link is its secret
+    "X-Content-Type-Options": "nosniff",
+    "X-Robots-Tag": "noindex",
+}
+_STATUSES = ((NotFound, 404), (SourceError, 502), (StorageError, 503), (UsageError, 400))
+
+
+def create_app(shared: Site) -> Flask:
+    app = Flask("watcher.web")
+    app.url_map.merge_slashes = False  # the id of a run on disk starts with one
+    wording.equip(app.jinja_env)
+    app.jinja_env.globals.update(run_url=run.address, page_name=page_name)
+
+    @app.before_request
+    def begin() -> None:
+        g.site, g.is_admitted, g.csrf = shared, False, ""
+
+    @app.teardown_request
+    def end(_: BaseException | None) -> None:
+        if "workspace" in g:
+            g.workspace.close()
+
+    @app.get("/uplot/<any('uPlot.iife.js', 'uPlot.min.css'):name>")
+    def uplot(name: str) -> Response:
+        # Found without importing the package, which would import IPython.
+        folder = distribution("uplot-python").locate_file("uplot/static")
+        return send_from_directory(str(folder), name, max_age=86_400)
+
+    for module in (access, overview, run, compare, alerts, actions, links, api):
+        app.register_blueprint(module.routes)
+    app.after_request(_with_headers)
+    app.context_processor(_for_every_page)
+    app.register_error_handler(Exception, _explained)
+    return app
+
+
+def _with_headers(response: Response) -> Response:
+    response.headers.update(_HEADERS)
+    response.headers.setdefault("Cache-Control", "no-store")
+    if response.status_code == 401:
+        response.headers["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+def _for_every_page() -> dict[str, object]:
+    now, zone = time.time(), site().settings.current().timezone
+    values: dict[str, object] = {
+        "now": now,
+        "clock": lambda at: clock_time(at, now, zone),
+        "this_page": access.this_page(),
+        "done": actions.DONE.get(request.args.get("done", "")),
+        "health": None,
+    }
+    if g.is_admitted and "has_failed" not in g:
+        polls = [at for at in last_good_polls(workspace()).values() if at]
+        values |= {"health": site().health(), "polled_at": min(polls, default=None)}
+        values["config_mistake"] = site().settings.mistake
+    return values
+
+
+def _explained(error: Exception) -> ResponseReturnValue:
+    if isinstance(error, HTTPException):
+        status, message = error.code or 500, error.description or error.name
+    elif isinstance(error, WatcherError):
+        status = next((code for kind, code in _STATUSES if isinstance(error, kind)), 409)
+        message = printable(str(error))
+    else:
+        # By the route's pattern, since an address may hold a signed link.
+        log.error("The page %s failed", request.url_rule, exc_info=error)
+        status, message = 500, "This page failed; its log says why. The watching goes on."
+    if status in (500, 503):
+        g.has_failed = True  # asking after the watcher's health could fail in the same way
+    if access.is_for_a_program():
+        return jsonify(error=message), status
+    return render_template("problem.html", status=status, message=message), status

@@ -1,0 +1,55 @@
+"""A group, or chosen runs: their evals on one chart, beside the ranking."""
+
+from flask import Blueprint, abort, render_template, request
+
+from watcher.analysis.cost import describe_total
+from watcher.analysis.groups import by_group, rank_group
+from watcher.core.curves import Curve, main_curves
+from watcher.core.runs import run_views, watched_runs
+from watcher.web.charts import plain_chart
+from watcher.web.site import run_called, workspace
+
+routes = Blueprint("compare", __name__)
+
+MOST_LINES = 8  # as many as the style sheet can tell apart
+_MOST_LISTED = 200
+_SPANS = 150
+
+
+@routes.get("/compare")
+def show() -> str:
+    group, chosen = request.args.get("group"), request.args.getlist("run")[:_MOST_LISTED]
+    if group:
+        runs = by_group(watched_runs(workspace())).get(group) or abort(404, "No such group.")
+    else:
+        runs = list({run.key: run for run in map(run_called, chosen)}.values())
+    if not runs:
+        return _choice()
+    ranking = rank_group(runs)
+    places = {place.run.key: place for place in ranking.places}
+    comparable = [*(place.run for place in ranking.places), *ranking.unranked]
+    drawn = [run for run in comparable if run.snapshot and run.snapshot.metric][:MOST_LINES]
+    curves = main_curves(workspace(), drawn, _SPANS)
+    drawn = [run for run in drawn if run.key in curves]
+    return render_template(
+        "compare.html",
+        group=group,
+        count=len(runs),
+        ranking=ranking,
+        places=places,
+        views=run_views(workspace(), [*comparable, *ranking.judged_otherwise][:_MOST_LISTED]),
+        lines={run.key: n for n, run in enumerate(drawn)},
+        chart=drawn and plain_chart([Curve(run.label, curves[run.key].series) for run in drawn]),
+        cost=describe_total(runs),
+    )
+
+
+def _choice() -> str:
+    runs = watched_runs(workspace())
+    newest = runs[::-1][:_MOST_LISTED]
+    return render_template(
+        "compare_choice.html",
+        groups=sorted(by_group(runs).items()),
+        views=run_views(workspace(), newest),
+        count=len(runs),
+    )

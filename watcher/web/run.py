@@ -1,0 +1,79 @@
+"""One run. Whatever needs its source or its whole history is a page of its own, fetched later."""
+
+from flask import Blueprint, abort, render_template, request, url_for
+
+from watcher.core import regressions
+from watcher.core.alerts import latest_alerts, mutes
+from watcher.core.curves import run_curves
+from watcher.core.logs import logs as fetch_logs
+from watcher.core.reports import stored_report
+from watcher.core.runs import actions_on, run_views
+from watcher.daemon.links import page_name
+from watcher.diagnosis.logs import Level
+from watcher.model import Run
+from watcher.web.charts import plain_chart, run_chart
+from watcher.web.site import run_called, workspace
+
+routes = Blueprint("run", __name__, url_prefix="/runs/<reference>")
+
+_MOST_ALERTS = 40
+_MOST_SERIES = 8
+_MOST_POINTS_AT_ONCE = 30_000  # beyond which the analysis of training would hold up the page
+
+
+def address(run: Run, endpoint: str = "run.show", **query: object) -> str:
+    return url_for(endpoint, reference=page_name(run.key, run.id), **query)  # type: ignore[arg-type]
+
+
+@routes.get("")
+def show(reference: str) -> str:
+    run = run_called(reference)
+    curves = run_curves(workspace(), run, request.args.getlist("series")[-_MOST_SERIES:])
+    alerts = latest_alerts(workspace(), _MOST_ALERTS, run=run)
+    is_short = curves.points <= _MOST_POINTS_AT_ONCE
+    return render_template(
+        "run.html",
+        run=run,
+        view=run_views(workspace(), [run])[0],
+        chart=run_chart(run, curves, [view.alert for view in alerts]),
+        curves=curves,
+        further={curve.label: plain_chart([curve]) for curve in curves.asked_for},
+        report=stored_report(workspace(), run) if is_short else None,
+        alerts=alerts,
+        has_more_alerts=len(alerts) == _MOST_ALERTS,
+        mutes=[view for view in mutes(workspace()) if view.mute.run_key in (None, run.key)],
+        actions=actions_on(workspace(), run),
+    )
+
+
+@routes.get("/training")
+def training(reference: str) -> str:
+    run = run_called(reference)
+    return render_template("run_training.html", run=run, report=stored_report(workspace(), run))
+
+
+@routes.get("/logs")
+def logs(reference: str) -> str:
+    run = run_called(reference)
+    found = fetch_logs(workspace(), run, Level.DEBUG, None, folded=True)
+    return render_template("run_logs.html", run=run, logs=found)
+
+
+@routes.get("/regressed")
+def regressed(reference: str) -> str:
+    run = run_called(reference)
+    found = regressions.regressed(workspace(), run)
+    return render_template("run_regressed.html", run=run, regressed=found)
+
+
+@routes.get("/example")
+def example(reference: str) -> str:
+    """The transcript of one of its rollouts: the one asked for, or else the latest and worst."""
+    run, example_id = run_called(reference), request.args.get("id", "")
+    if not (attempts := regressions.attempts(workspace(), run, example_id)):
+        abort(404, "This example has no rollouts.")
+    wanted = request.args.get("rollout") or attempts[-1].id
+    rollout = regressions.eval_rollouts(workspace(), run).rollout(wanted)
+    return render_template(
+        "run_example.html", run=run, example_id=example_id, attempts=attempts, rollout=rollout
+    )

@@ -1,0 +1,128 @@
+// Keeps a page up to date in place, and fetches its slow parts. The server renders everything.
+// What is inside a [data-scripted] element belongs to a script, and a refresh leaves it alone.
+
+const REFRESH_EVERY = 5_000;
+const REFRESH_UNSEEN_EVERY = 60_000; // the tab's title still says whether all is well
+const PATIENCE = 20_000;
+const page = document.getElementById("page");
+
+async function fetchPage(address, patience) {
+  const reply = await fetch(address, { signal: AbortSignal.timeout(patience) });
+  return [reply.status, new DOMParser().parseFromString(await reply.text(), "text/html")];
+}
+
+// Changes `old` to match `fresh`, keeping the nodes that stay: focus and selection live in them.
+function patch(old, fresh) {
+  if (old.nodeType !== Node.ELEMENT_NODE) {
+    if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
+    return;
+  }
+  if (old.hasAttribute("data-scripted") || old.isEqualNode(fresh)) return;
+  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    const value = fresh.getAttribute(name);
+    if (name === "open" || value === old.getAttribute(name)) continue;
+    if (value === null) old.removeAttribute(name);
+    else old.setAttribute(name, value);
+  }
+  const wanted = [...fresh.childNodes];
+  const spare = new Map([...old.childNodes].map((node) => [identity(node), []]));
+  for (const node of old.childNodes) spare.get(identity(node)).push(node);
+  const kept = wanted.map((node) => spare.get(identity(node))?.shift());
+  for (const node of [...old.childNodes]) if (!kept.includes(node)) node.remove();
+  wanted.forEach((node, i) => {
+    if (kept[i]) patch(kept[i], node);
+    const placed = kept[i] ?? node;
+    if (old.childNodes[i] !== placed) old.insertBefore(placed, old.childNodes[i] ?? null);
+  });
+}
+
+// With its action, so that a focused button never turns into one that does something else.
+const identity = (node) => `${node.nodeName} ${node.getAttribute?.("id")} ${node.getAttribute?.("action")}`;
+
+function keepingPlace(change) {
+  const focused = document.activeElement;
+  const anchor = [...page.querySelectorAll("main [id]")].find((e) => e.getBoundingClientRect().top > 60);
+  const top = anchor?.getBoundingClientRect().top;
+  const wasScrolled = scrollY > 0;
+  change();
+  const moved = anchor?.isConnected ? anchor.getBoundingClientRect().top - top : 0;
+  if (wasScrolled && moved) scrollBy(0, moved);
+  if (focused?.isConnected) focused.focus({ preventScroll: true });
+}
+
+function sayOutdated(why) {
+  const banner = document.getElementById("outdated");
+  const text = why && `${why} This page is stale: it is as of ${page.dataset.asOf}.`;
+  banner.hidden = document.getElementById("offline").hidden = !why;
+  if (banner.textContent !== text) banner.textContent = text;
+  if (why) document.title = "Offline · watcher";
+}
+
+let timer;
+let turn = 0;
+
+async function refresh() {
+  clearTimeout(timer);
+  const mine = ++turn;
+  const [status, fresh] = await fetchPage(location.href, PATIENCE).catch(() => []);
+  if (mine !== turn) return; // a later search overtook this one
+  timer = setTimeout(refresh, document.hidden ? REFRESH_UNSEEN_EVERY : REFRESH_EVERY);
+  const next = status === 200 && fresh.getElementById("page");
+  if (!next) {
+    const why = status === 401 ? "You are signed out." : status ? "The watcher answers with an error." : "The watcher cannot be reached.";
+    return sayOutdated(why);
+  }
+  sayOutdated("");
+  document.title = fresh.title;
+  keepingPlace(() => patch(page, next));
+  document.dispatchEvent(new Event("refreshed"));
+  loadParts();
+}
+
+const loaded = new WeakMap();
+
+function loadParts() {
+  for (const section of page.querySelectorAll("details[data-load][open]")) {
+    if (loaded.get(section) !== section.dataset.version) loadPart(section);
+  }
+}
+
+async function loadPart(section) {
+  const place = section.querySelector("[data-scripted]");
+  if (!loaded.has(section)) place.textContent = "Loading…";
+  loaded.set(section, section.dataset.version);
+  const [status, fresh] = await fetchPage(section.dataset.load, 3 * PATIENCE).catch(() => []);
+  const part = fresh?.getElementById("part");
+  keepingPlace(() => place.replaceChildren(...(part?.childNodes ?? ["This could not be fetched."])));
+  if (status !== 200) setTimeout(() => loaded.set(section, null), REFRESH_UNSEEN_EVERY);
+}
+
+function setInAddress(changes) {
+  const address = new URL(location);
+  for (const [name, value] of Object.entries(changes)) {
+    if (value) address.searchParams.set(name, value);
+    else address.searchParams.delete(name);
+  }
+  history.replaceState(null, "", address);
+}
+
+if (page.hasAttribute("data-refreshes")) {
+  setInAddress({ done: null }); // the note that an action worked goes with the next refresh
+  timer = setTimeout(refresh, REFRESH_EVERY);
+  document.addEventListener("visibilitychange", () => document.hidden || refresh());
+  document.addEventListener("input", ({ target }) => {
+    if (target.id !== "search") return;
+    setInAddress({ q: target.value, page: null });
+    clearTimeout(timer);
+    turn++;
+    timer = setTimeout(refresh, 200);
+  });
+}
+document.addEventListener("keydown", (event) => {
+  const search = document.getElementById("search");
+  if (event.key !== "/" || !search || event.target.matches("input, select")) return;
+  event.preventDefault();
+  search.focus();
+});
+document.addEventListener("toggle", loadParts, true);
+loadParts();

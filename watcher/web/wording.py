@@ -1,0 +1,75 @@
+"""What templates may call on to put a run into words."""
+
+from jinja2 import Environment, StrictUndefined
+
+from watcher.analysis.cost import amount, describe_spending
+from watcher.analysis.curves import describe_evidence
+from watcher.analysis.lifecycle.ending_notices import headline
+from watcher.analysis.standing import describe_trouble, is_broken, result_phrase
+from watcher.core.runs import RunView
+from watcher.model import AutoStop, Outcome, Run, StopStage
+from watcher.text import number, plural
+from watcher.times import brief_duration, duration
+
+_AUTO_STOP_WORDS = {
+    AutoStop.OFF: "Auto-stop is off.",
+    AutoStop.ARMED: "Auto-stop is armed: it announces a stop, and waits for your veto.",
+    AutoStop.DRY_RUN: "Auto-stop is a dry run: it announces, but never stops.",
+    AutoStop.REQUESTED: "Auto-stop has asked for the run to be stopped.",
+    AutoStop.DONE: "Auto-stop stopped this run.",
+}
+
+
+def equip(environment: Environment) -> None:
+    environment.undefined = StrictUndefined
+    environment.trim_blocks = environment.lstrip_blocks = True
+    environment.filters.update(
+        number=lambda value: "–" if value is None else number(value),
+        duration=duration,
+        brief=brief_duration,
+        plural=plural,
+        words=lambda name: name.replace("_", " "),
+        sentence=lambda text: text[:1].upper() + text[1:],
+    )
+    environment.globals.update(
+        status_of=status_of,
+        tone_of=tone_of,
+        result_of=lambda view: result_phrase(view.run, view.trouble),
+        auto_stop_of=auto_stop_of,
+        is_stop_due=is_stop_due,
+        describe_trouble=describe_trouble,
+        describe_spending=describe_spending,
+        describe_evidence=describe_evidence,
+        amount=amount,
+    )
+
+
+def status_of(run: Run) -> str:
+    return (headline(run) if run.is_live or run.ended else run.status).capitalize()
+
+
+def tone_of(view: RunView) -> str:
+    """The style of the run's badge. Each has a sign of its own as well as a colour."""
+    run = view.run
+    if is_broken(run, view.trouble) or view.outcome is Outcome.DIVERGED:
+        return "critical"
+    if view.trouble:
+        return "warning"
+    if run.is_live:
+        return "live"
+    return "good" if run.ended and view.outcome is Outcome.IMPROVED else "plain"
+
+
+def is_stop_due(run: Run) -> bool:
+    return not run.ended and run.stop_stage in (StopStage.ANNOUNCED, StopStage.IN_GRACE)
+
+
+def auto_stop_of(run: Run) -> str:
+    if not (run.stopping and is_stop_due(run)):
+        return _AUTO_STOP_WORDS[run.auto_stop]
+    who = "Auto-stop (a dry run) would" if run.auto_stop is AutoStop.DRY_RUN else "Auto-stop will"
+    if run.stop_stage is StopStage.ANNOUNCED:
+        return f"{who} stop it, after a grace that starts once you have been told."
+    if run.stopping.seconds_left <= 0:
+        return f"{who} stop it as soon as an eval confirms the reason."
+    return f"{who} stop it in {duration(run.stopping.seconds_left)}."
