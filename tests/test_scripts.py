@@ -66,3 +66,11 @@ def test_warnings_are_inside_an_error_and_beside_a_result(run, store, watcher):
     assert watcher("scalars", "run", "--json").err.startswith("Stale")
     failed = watcher("scalars", "run", "--mode", "nope", "--json")
     assert json.loads(failed.err)["warnings"][0].startswith("Stale")
+
+
+def test_a_run_with_evals_is_not_said_to_have_none(platform, run, watcher):
+    trained(platform, "other", OVERFIT).record(110, train={"kl": 0.1})
+    first, second = watcher("compare", "run", "other", "--metric", "kl", "--json").json["findings"]
+    assert first == 'run is not ranked: none of its eval scalars (reward) is called "kl".'
+    assert "--scalar kl" in second
+    assert "no eval" not in watcher("report", "run", "--metric", "kl").out

@@ -139,7 +139,7 @@ def status(ctx: typer.Context, reference: RunArgument, as_json: JsonOption = Fal
     age = f"{duration(now - polled_at)} old" if polled_at else "not fetched yet"
     shape = sparkline(view.summary.curve.values, 30)
     status = run.status + (", but ended early" if run.ended_early else "")
-    say(run.label, "bold")
+    say(run.name or run.id, "bold")
     print_fields(
         {
             "Id": run.id,

@@ -6,12 +6,20 @@ from typing import Any
 
 from watcher.analysis.cost import Spending, spending
 from watcher.analysis.curves import PairedGain, Summary, snapshot, steps_to_pair
-from watcher.analysis.judgement import rewards_to_pair, summarize_run, with_snapshot
+from watcher.analysis.judgement import overrides_for, rewards_to_pair, summarize_run, with_snapshot
 from watcher.analysis.training_health import TrainingHealth
 from watcher.core import patterns
 from watcher.core.loading import Loaded, load
 from watcher.core.workspace import Workspace
-from watcher.diagnosis.comparison import Comparison, Entry, Overlay, add_launch_args, overlay, rank
+from watcher.diagnosis.comparison import (
+    Comparison,
+    Entry,
+    Overlay,
+    add_launch_args,
+    describe_lack,
+    overlay,
+    rank,
+)
 from watcher.diagnosis.examples import Matched
 from watcher.diagnosis.missing import EXTRAS_TIMEOUT, Missing
 from watcher.diagnosis.report import Report, add_external, add_matched, build_report
@@ -135,10 +143,7 @@ def compare(
 ) -> ComparisonView:
     each = [load(workspace, reference) for reference in patterns.expand(workspace, wanted)]
     entries = {
-        (loaded.run.source.id, loaded.run.id): Entry(
-            loaded.run, loaded.summary(workspace.settings, asked), loaded.stale
-        )
-        for loaded in each
+        (loaded.run.source.id, loaded.run.id): _entry(workspace, loaded, asked) for loaded in each
     }
     if len(entries) < 2:
         raise UsageError("Give at least two different runs. For one, there is `watcher report`.")
@@ -160,6 +165,12 @@ def compare(
         overlay=found.overlay,
         comparison=found,
     )
+
+
+def _entry(workspace: Workspace, loaded: Loaded, asked: EvalOverrides) -> Entry:
+    summary = loaded.summary(workspace.settings, asked)
+    wanted = overrides_for(loaded.run.with_overrides(asked), workspace.settings).metric
+    return Entry(loaded.run, summary, loaded.stale, describe_lack(loaded.history, summary, wanted))
 
 
 def with_example_rewards(workspace: Workspace, loaded: Loaded, asked: EvalOverrides) -> Loaded:

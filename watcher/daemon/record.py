@@ -75,7 +75,7 @@ def _register(db: Transaction, found: Run) -> int:
         if run.is_on_disk:  # it was watched by its path, or under another folder
             return db.runs.move(run, found.source).key
     if not found.state.dormant:
-        log.info("Watching %s", found.label)
+        log.info("Watching %s", found.name or found.id)
     return db.runs.add(found).key
 
 

@@ -1,5 +1,6 @@
 """Runs side by side, ranked by their best eval."""
 
+import shlex
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -7,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from watcher.analysis.curves import Summary, outcome_phrase, snapshot
 from watcher.analysis.groups import ranks
 from watcher.analysis.lifecycle.ending_notices import headline
-from watcher.analysis.metrics import TRAIN, Metric, quantity
+from watcher.analysis.metrics import TRAIN, Metric, eval_scalars, quantity
 from watcher.analysis.standing import is_broken
 from watcher.config.values import nearest
 from watcher.diagnosis.missing import Missing, optional
@@ -26,6 +27,7 @@ class Entry:
     run: Run
     summary: Summary
     stale: bool = False
+    lack: str = ""  # why it has no rank, if it gets none
     label: str = ""  # unlike the run's own, unique in the comparison
     rank: int | None = None  # shared by a tie; None without an eval
     tied: bool = False
@@ -84,7 +86,7 @@ class Comparison:
             else:
                 lines.append(f"{leaders[0]} is the best, by more than noise explains.")
         lines += [f"{e.label}: {words}." for e in ranked if (words := _caution(e))]
-        lines += [f"{e.label} has no eval, and is not ranked." for e in self.entries if not e.rank]
+        lines += [f"{e.label} is not ranked: {e.lack}." for e in self.entries if not e.rank]
         if live := [entry.label for entry in ranked if entry.run.is_live]:
             lines.append(f"Still running, so this may change: {', '.join(live)}.")
         return lines
@@ -106,6 +108,20 @@ def rank(entries: Sequence[Entry]) -> Comparison:
     for entry, place in zip(ranked, shared, strict=True):
         entry.rank, entry.tied = place, shared.count(place) > 1
     return Comparison(metric, ranked + [entry for entry in entries if not entry.rank])
+
+
+def describe_lack(history: History, summary: Summary, wanted: str | None) -> str:
+    """Why a run cannot be ranked, which is seldom that it has no evals at all."""
+    if summary.metric:
+        return f"its {summary.metric.label} has no finite value"
+    if not (names := one_line(", ".join(name for _, name in eval_scalars(history)))):
+        return "it has no eval"
+    if not wanted:
+        return f"choose one of its eval scalars with --metric ({names})"
+    lack = f'none of its eval scalars ({names}) is called "{wanted}"'
+    if wanted in history.get(TRAIN, ()):
+        return f"{lack}; `--scalar {shlex.quote(wanted)}` draws the train scalar of that name"
+    return lack
 
 
 def add_launch_args(comparison: Comparison, source_of: Callable[[Run], Source]) -> None:

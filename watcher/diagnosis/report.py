@@ -106,6 +106,8 @@ class Report:
             title, cause = self.title, self.run.state.failure_cause
             lines = [f"{title[0].upper()}{title[1:]}.", *filter(None, [cause])]
             lines += describe_evidence(self.summary)
+        elif self.summary.metric is None and self.other_evals and not self.summary.divergence:
+            lines = ["It has evals, but not of the metric that it is judged by."]
         else:
             lines = describe_outcome(self.summary)
         if self.summary.metric is None and self.other_evals:
