@@ -74,3 +74,11 @@ def test_a_run_with_evals_is_not_said_to_have_none(platform, run, watcher):
     assert first == 'run is not ranked: none of its eval scalars (reward) is called "kl".'
     assert "--scalar kl" in second
     assert "no eval" not in watcher("report", "run", "--metric", "kl").out
+
+
+def test_a_new_token_and_a_backup_answer_in_json(store, watcher):
+    old = watcher("web", "--token", "--json").json["token"]
+    renewed = watcher("web", "--new-token", "--json").json
+    assert renewed["token"] is None and renewed["links"]
+    assert watcher("web", "--token", "--json").json["token"] != old
+    assert watcher("backup", "copy.db", "--json").json["size"] > 0

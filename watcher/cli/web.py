@@ -7,11 +7,13 @@ from typing import Annotated
 
 import typer
 
-from watcher.cli.output import say
+from watcher.cli.options import JsonOption
+from watcher.cli.output import print_json, say
 from watcher.config import Settings
 from watcher.config.web import Web
 from watcher.config.web_token import current_token, renew_token
 from watcher.daemon.logs import start_logging
+from watcher.errors import UsageError
 from watcher.times import duration
 from watcher.web.live_settings import LiveSettings
 from watcher.web.sign_in_link import SIGN_IN_LIFE, sign_in_link
@@ -25,6 +27,7 @@ def web(
     new_token: Annotated[
         bool, typer.Option("--new-token", help="Make a new token; all sessions and links end.")
     ] = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Open the live page. If the daemon does not serve it, this does, until Ctrl-C.
 
@@ -37,7 +40,12 @@ def web(
     settings = live.current()
     if new_token:
         renew_token(settings.database)
-    if token:
+    if as_json:
+        if not (token or link or new_token):
+            raise UsageError("--json goes with --link, --token or --new-token.")
+        shown = current_token(settings.database) if token else None
+        print_json({"token": shown, "links": _links(settings)})
+    elif token:
         print(current_token(settings.database))
     elif new_token:
         say("The token is new. Every session, and every link in an alert, has ended.")
@@ -62,10 +70,14 @@ def _serve(live: LiveSettings, browser: bool) -> None:
         _invite(live.current(), browser)
 
 
-def _invite(settings: Settings, browser: bool) -> None:
+def _links(settings: Settings) -> list[str]:
     web, token = settings.web or Web(), current_token(settings.database)
     bases = dict.fromkeys(filter(None, [web.local_url, web.public_url]))
-    links = [sign_in_link(base, token, time.time()) for base in bases]
+    return [sign_in_link(base, token, time.time()) for base in bases]
+
+
+def _invite(settings: Settings, browser: bool) -> None:
+    links = _links(settings)
     # Not through `say`, which hides whatever looks like a secret.
     print(
         f"This link signs you in to the page, for the next {duration(SIGN_IN_LIFE)}:",
