@@ -89,6 +89,8 @@ def describe_spending(spent: Spending, is_live: bool) -> str:
         parts.append(f"about {late} of it after the step to keep")
     if spent.budget and spent.cost is not None:
         parts.append(f"its budget is {amount(0, spent.budget, spent.unit)}")
+    elif spent.budget:
+        parts.append("its budget is not checked, because it has no price")
     caveat = _BASIS_WORDS.get(spent.basis)
     return "; ".join(parts) + (f" ({caveat})" if caveat else "")
 

@@ -11,6 +11,7 @@ from watcher.analysis.standing import has_failed, is_broken
 from watcher.labels import Names
 from watcher.model import Kind, Notice, Outcome, Run
 from watcher.text import number, one_line, plural
+from watcher.times import duration
 
 _MOST_PLACES = 12
 _MOST_NAMES = 12
@@ -120,6 +121,8 @@ class GroupStanding:
             parts.append(f"then declined to {number(latest.value)}")
         if (state := self._setback(run) or headline(run).lower()) != "complete":
             parts.append(state)
+        if run.seconds_left and not self._troubles.get(run.key):
+            parts.append(f"{duration(run.seconds_left)} left")
         return f"{place.rank}{'=' if place.tied else '.'} {self._name(run)}: {', '.join(parts)}"
 
     def _setback(self, run: Run) -> str | None:
