@@ -143,6 +143,10 @@ def test_a_digest_ranks_earlier_runs_too_from_snapshots_alone(
         for run in db.runs.watched():
             db.scalars.delete(run.key)
     assert watcher("digest", "gsm", "--json").json["title"].endswith("keep earlier step 90 (0.67)")
+    long_ago = watcher("digest", "gsm", "--since", "1s", "--json").json["title"]
+    assert long_ago.startswith("DIGEST: no news")
+    assert long_ago.endswith("keep earlier step 90 (0.67)")
+    assert "is a group" in watcher("report", "gsm").err
     assert 'the group "gsm"' in watcher("digest", "gms").err
 
 

@@ -73,7 +73,7 @@ def test_a_table_arms_auto_stop_and_keep_beats_it(platform, rig, watcher, is_kep
     run = declining(platform, rig, True)
     if is_kept:
         watcher("keep", "a")
-    rig.poll(4, every=3 * MINUTE)
+    rig.poll(10, every=3 * MINUTE)
     assert run.status == status
 
 

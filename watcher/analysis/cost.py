@@ -98,9 +98,9 @@ def describe_spending(spent: Spending, is_live: bool) -> str:
 def describe_total(each: Sequence[Spending | None]) -> str | None:
     """The cost of several runs, as sentences. It is in hours unless each of them has a price."""
     known = [spent for spent in each if spent]
-    if (hours := sum(spent.hours for spent in known)) < MINUTE / HOUR:
+    hours, is_priced = sum(s.hours for s in known), all(s.cost is not None for s in known)
+    if hours <= (0 if is_priced else MINUTE / HOUR):
         return None
-    is_priced = all(spent.cost is not None for spent in known)
 
     def total(figures: list[tuple[float | None, float | None]]) -> str:
         cost = sum(cost or 0 for _, cost in figures) if is_priced else None

@@ -59,9 +59,8 @@ def digest(
 ) -> Notice:
     """What needs the user, then each group's ranking, then the other runs.
 
-    `open_conditions` holds their names, by run key.
+    Every group among `runs` is ranked. `open_conditions` holds their names, by run key.
     """
-    runs = runs_of_interest(runs, since)
     troubles = {run.key: trouble(open_conditions.get(run.key, ())) for run in runs}
     sections = {run.key: _section(run, troubles[run.key]) for run in runs}
     news = [run for run in runs if _is_news(run, since)]
@@ -84,7 +83,9 @@ def digest(
         lines.append(f"Outside the groups: {cost}" if choices else cost)
 
     counts = Counter(sections[run.key] for run in news)
-    tally = [f"{counts[name]} {name}" for name in _SECTIONS if counts[name]] or ["no runs"]
+    tally = [f"{counts[name]} {name}" for name in _SECTIONS if counts[name]] or [
+        "no news" if groups else "no runs"
+    ]
     if blind_for := sum(outage.end - outage.start for outage in outages):
         tally.append(f"blind for {duration(blind_for)}")
     choice = f"; {choices[0]}" if len(choices) == 1 and choices[0] else ""

@@ -157,8 +157,10 @@ def digest(
         runs = Selection(patterns).of(db.runs.watched(), workspace.settings)
     if patterns and not runs:
         raise no_run_fits(workspace, patterns[0])
-    runs = runs_of_interest(followed(runs, channels.get(channel or "")), now - seconds)
-    runs = judged_afresh(workspace, runs)
+    runs = followed(runs, channels.get(channel or ""))
+    recent = {run.key for run in runs_of_interest(runs, now - seconds)}
+    # A group that is asked for is ranked, however long ago it ended.
+    runs = judged_afresh(workspace, [r for r in runs if r.key in recent or (patterns and r.group)])
     with workspace.store.reading() as db:
         sources = db.facts.get(DaemonStatus).sources or [s.info.id for s in workspace.sources()]
         notice = write_digest(db, runs, sources, now - seconds, now, workspace.settings)

@@ -82,6 +82,11 @@ def listed_as(workspace: Workspace, name: str) -> list[Run]:
 
 
 def no_such_run(workspace: Workspace, reference: str) -> WatcherError:
+    if reference in workspace.settings.groups:
+        return UsageError(
+            f'"{reference}" is a group, and this takes one run. '
+            f"See `watcher compare {shlex.quote(reference)}`."
+        )
     titles = " or ".join(dict.fromkeys(source.info.title for source in workspace.sources()))
     return WatcherError(
         f'There is no run "{one_line(reference, 80)}" that you can see in {titles}. '

@@ -42,7 +42,7 @@ def send_digests(
     runs = with_current_snapshots(db, runs_of_interest(db.runs.watched(), since), settings)
 
     def write(own: list[Run]) -> list[Notice]:
-        return [write_digest(db, own, source_ids, since, now, settings)]
+        return [write_digest(db, runs_of_interest(own, since), source_ids, since, now, settings)]
 
     _tell_each(announcer, Kind.DIGEST, runs, write, settings)
 
