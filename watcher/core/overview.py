@@ -102,4 +102,4 @@ def _fits(view: RunView, words: list[str]) -> bool:
         return True
     facts = (view.name, view.id, view.group, view.source, view.status, view.outcome, *view.trouble)
     text, name = " ".join(filter(None, facts)).lower(), (view.name or view.id).lower()
-    return all(word in text or matches(name, [word]) for word in words)
+    return all(word in text or matches(name, (word,)) for word in words)

@@ -2,7 +2,7 @@
 
 from flask import Blueprint, abort, render_template, request
 
-from watcher.analysis.cost import describe_total
+from watcher.analysis.cost import describe_total, spending
 from watcher.analysis.groups import by_group, rank_group
 from watcher.core.curves import Curve, main_curves
 from watcher.core.runs import run_views, watched_runs
@@ -40,7 +40,7 @@ def show() -> str:
         views=run_views(workspace(), [*comparable, *ranking.judged_otherwise][:_MOST_LISTED]),
         lines={run.key: n for n, run in enumerate(drawn)},
         chart=drawn and plain_chart([Curve(run.label, curves[run.key].series) for run in drawn]),
-        cost=describe_total(runs),
+        cost=describe_total([spending(run) for run in runs]),
     )
 
 
