@@ -90,6 +90,7 @@ def test_wait_returns_at_the_daemons_alert(platform, rig, watcher):
         ("alerted", True),
         ("alerted", False),
     ]
+    assert rows[0]["keep_step"] == 50
     again = ("wait", "run", "--for", "eval_decline", "--timeout", 0, "--json")
     assert watcher(*again).json[0]["alert"]["id"] == rig.alerts[-1].id
     assert watcher(*again, "--since", rig.alerts[-1].id).code == 3

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from itertools import pairwise, takewhile
-from operator import eq
+from itertools import pairwise
+from math import ceil
 
 from watcher.text import clip_name
 
@@ -25,9 +25,13 @@ class Names:
         """Such as "qwen3…lr3e-5-kl0.01…seed42". `width` measures a text against the limit."""
         if width(name) <= limit:
             return name
-        alike = [other for other, shared in self._nearest.get(name, ()) if shared >= limit * _ALIKE]
-        parts = _WORD.split(name)  # separators, with the words at the odd places
-        wanted = self._telling_words(name, alike) if alike else []
+        n, near = ceil(limit * _ALIKE), self._nearest.get(name, ())
+        alike = {other for other in near if other[:n] == name[:n] or other[-n:] == name[-n:]}
+        if not alike:
+            return clip_name(name, limit)
+        parts, wanted = self._parts[name], self._telling_words(name, alike)
+        if wanted and width(whole := _joined(parts, set(wanted))) <= limit:
+            return whole
         kept: set[int] = set()
         for word in wanted:
             if width(_joined(parts, kept | {word})) <= limit:
@@ -36,15 +40,15 @@ class Names:
                 return clip_name(parts[2 * word + 1], limit)
         return _joined(parts, kept) if kept else clip_name(name, limit)
 
-    def _telling_words(self, name: str, alike: Sequence[str]) -> list[int]:
+    def _telling_words(self, name: str, alike: set[str]) -> list[int]:
         """The places of the words to keep, the most needed first."""
-        words, node, forks = _WORD.findall(name), self._tree, []
+        words, node, forks = self._parts[name][1::2], self._tree, []
         for place, word in enumerate(words):
             if len(node) > 1:
                 forks.append(place)
             node = node[word]
-        others = [set(_WORD.findall(other)) for other in alike]
-        own = [place for place, word in enumerate(words) if any(word not in o for o in others)]
+        shared = set(words).intersection(*(self._parts[other] for other in alike))
+        own = [place for place, word in enumerate(words) if word not in shared]
         last = [len(words) - 1] if words else []
         # A name that another one continues is known by where it ends.
         telling = [*(last if len(node) > 1 else []), *reversed(forks), *own]
@@ -55,21 +59,25 @@ class Names:
     def _tree(self) -> "_Tree":
         """The names word by word, so that a node with several branches is where they part."""
         root: _Tree = {}
-        for name in self._names:
+        for parts in self._parts.values():
             node = root
-            for word in (*_WORD.findall(name), ""):
+            for word in (*parts[1::2], ""):
                 node = node.setdefault(word, {})
         return root
 
     @cached_property
-    def _nearest(self) -> dict[str, list[tuple[str, int]]]:
-        """Those that start or end most like each name, and how many characters they share."""
-        found: dict[str, list[tuple[str, int]]] = {name: [] for name in self._names}
-        for way in (1, -1):
-            for one, other in pairwise(sorted(name[::way] for name in self._names)):
-                shared = sum(1 for _ in takewhile(bool, map(eq, one, other)))
-                found[one[::way]].append((other[::way], shared))
-                found[other[::way]].append((one[::way], shared))
+    def _parts(self) -> dict[str, list[str]]:
+        """Each name's separators, with its words at the odd places."""
+        return {name: _WORD.split(name) for name in self._names}
+
+    @cached_property
+    def _nearest(self) -> dict[str, list[str]]:
+        """Those that start or end most like each name."""
+        found: dict[str, list[str]] = {name: [] for name in self._names}
+        for order in (sorted(self._names), sorted(self._names, key=lambda name: name[::-1])):
+            for one, other in pairwise(order):
+                found[one].append(other)
+                found[other].append(one)
         return found
 
 

@@ -181,7 +181,7 @@ def _view(workspace: Workspace, awaited: _Awaited, if_live: Ending, is_strict: b
         run = replace(run, key=stored.key, choices=stored.choices, state=stored.state)
     outcome, keep_step = Outcome.UNKNOWN, None
     try:
-        if run.ended:
+        if run.ended or awaited.alert:
             run, outcome, keep_step = _judged(workspace, run, is_strict)
     except WatcherError as error:
         if is_strict:
