@@ -147,6 +147,24 @@ def test_a_crashed_trainer_that_mlflow_calls_finished_ended_early(rig, server):
     assert [alert.severity for alert in rig.alerts] == ["critical"]
 
 
+def test_an_idle_mlflow_run_is_read_only_for_its_stall_and_seldom_after(rig, server):
+    def reads_in(polls):
+        server.requests.clear()
+        rig.poll(polls)
+        return server.requests.count(("metrics/get-history", "loss"))
+
+    rig.restart(sources=[{"kind": "mlflow", "url": server.url}])
+    rig.poll()
+    run = server.start_run("a")
+    run.info["start_time"] = int(rig.clock.now() * 1000)
+    run.log(10, loss=1.0)
+    rig.poll(2)
+    assert reads_in(35) == 0
+    assert reads_in(15) > 0
+    assert rig.kinds == ["no_progress"]
+    assert 1 <= reads_in(30) <= 2
+
+
 def test_paths_need_no_database_and_no_login(tmp_path, watcher):
     for name, offset in (("a", 0), ("b", 0.5)):
         rows = (logged(10 * n, eval_loss=v + offset) for n, v in enumerate(EVALS, 1))

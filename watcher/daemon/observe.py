@@ -9,7 +9,7 @@ from typing import TypeVar
 from watcher.analysis.lifecycle import Evidence, Progress, auto_stop, wants_recheck
 from watcher.analysis.lifecycle.ending_notices import wants_cause
 from watcher.config import Rules
-from watcher.model import Phase, Run, RunInfo
+from watcher.model import Phase, Reading, Run, RunInfo
 from watcher.sources.errors import Forbidden, NotFound, SourceError
 from watcher.sources.protocol import Source
 
@@ -36,11 +36,14 @@ def observe(
             said = guarded(lambda: source.describe(run.id))
         except SourceError as error:
             return None, _failed(error, isinstance(error, NotFound | Forbidden)), Evidence()
+    is_at_rest = _is_at_rest(run, said)
     run = run.with_info(said)
     if run.phase is Phase.PENDING:
         return said, Progress(), Evidence()
 
-    if not run.has_unannounced_end:
+    if is_at_rest and run.cursor and not wants_recheck(run, rules):
+        progress = Progress(Reading(run.info, run.cursor))
+    elif not run.has_unannounced_end:
         progress = _read(source, run, rules)
     elif run.phase is Phase.COMPLETE:
         progress = _read_results(source.within(_RESULTS), run, rules)
@@ -63,6 +66,12 @@ def guarded(ask: Callable[[], Result]) -> Result:
         if isinstance(error, MemoryError) or type(error).__name__ == "PanicException":
             raise SourceError("the watcher ran out of memory on the reply") from None
         raise
+
+
+def _is_at_rest(run: Run, said: RunInfo) -> bool:
+    """Whether the last read went well and found nothing, and the source shows nothing new since."""
+    is_same = said.revision is not None and said.revision == run.info.revision
+    return is_same and run.state.unchanged_polls > 0
 
 
 def _read(source: Source, run: Run, rules: Rules) -> Progress:

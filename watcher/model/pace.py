@@ -29,6 +29,7 @@ class Pace:
     step: int | None = None  # at the last poll
     quiet_for: float = 0.0  # since the last move; for a pending run, the time that it has waited
     was_overdue: bool = False  # at a good poll
+    is_stalled: bool = False  # and that has been announced
     moves: int = 0
     longest_gaps: tuple[float, float] = (0.0, 0.0)  # in the previous block of moves, and this one
     usual: Timing = field(

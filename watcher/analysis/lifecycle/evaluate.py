@@ -22,9 +22,13 @@ _RECHECK_POLLS = 20
 
 def wants_recheck(run: Run, rules: Rules) -> bool:
     """Whether an alert or a stop may rest on this read, so that a quick check will not do."""
+    is_overdue = stalls.is_overdue(run, rules)
+    if run.ended or auto_stop.is_pending(run) or (is_overdue and not run.state.pace.is_stalled):
+        return True
+    if run.info.revision is not None and not is_overdue:
+        return False  # its source says when there is something new
     # The rest get their turn too, for late and revised points; by key, so as not all at once.
-    has_turn = (run.state.unchanged_polls + 1) % (_RECHECK_POLLS + run.key % 10) == 0
-    return run.ended or auto_stop.is_pending(run) or stalls.is_overdue(run, rules) or has_turn
+    return (run.state.unchanged_polls + 1) % (_RECHECK_POLLS + run.key % 10) == 0
 
 
 def evaluate(poll: PollContext) -> tuple[Run, list[Finding]]:

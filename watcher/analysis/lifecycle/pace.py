@@ -42,19 +42,25 @@ def after_status_change(run: Run, poll: PollContext) -> Pace:
 
 def after_poll(run: Run, poll: PollContext) -> Pace:
     pace = _with_headway(run.state.pace, run.latest_step, poll)
+    was_stalled = Kind.NO_PROGRESS in poll.open
     # Time before the present status began says nothing about how long this one has stood still.
     elapsed = poll.elapsed if run.state.confirmed else min(poll.elapsed, poll.status_age(run))
     if not poll.moved:
         quiet_for = pace.quiet_for + elapsed
         is_late = poll.is_good_poll and quiet_for >= stall_limit(pace, poll.rules)
-        return replace(pace, quiet_for=quiet_for, was_overdue=pace.was_overdue or is_late)
-    was_stalled = Kind.NO_PROGRESS in poll.open
+        was_overdue = pace.was_overdue or is_late
+        return replace(pace, quiet_for=quiet_for, was_overdue=was_overdue, is_stalled=was_stalled)
     # Neither start-up nor a stall is the run's pace, unless one stall follows another.
     is_usual = run.state.confirmed and (pace.has_just_stalled or not was_stalled)
     if is_usual and pace.step is not None and poll.elapsed:
         pace = _with_move(pace, max(0, (run.latest_step or 0) - pace.step), poll)
     return replace(
-        pace, step=run.latest_step, quiet_for=0.0, was_overdue=False, has_just_stalled=was_stalled
+        pace,
+        step=run.latest_step,
+        quiet_for=0.0,
+        was_overdue=False,
+        is_stalled=False,
+        has_just_stalled=was_stalled,
     )
 
 
