@@ -13,6 +13,7 @@ from watcher.analysis.names import measure, quantity, words
 from watcher.analysis.shifts import FEWEST_POINTS, Shift
 from watcher.analysis.signals import Signal, find_signal, is_signal, logs_signal
 from watcher.model import History, Series
+from watcher.model.scalars import last_step_of
 
 _SIGNALS_OF_RL = (Signal.REWARD_STD, Signal.UNIFORM_GROUPS, Signal.LENGTH, Signal.KL)
 
@@ -208,8 +209,8 @@ def has_successor(history: History, stopped: Series) -> bool:
 
 def _stopped_at(history: History, series: Series) -> int | None:
     """The step after a series' last, if training goes on and no later eval vouches for it."""
-    others = (history[TRAIN][name] for name in history[TRAIN] if _is_routine(name))
-    step = max((other.steps[-1] for other in others if other), default=0)
+    train = history[TRAIN]
+    step = max((last_step_of(train, name) or 0 for name in train if _is_routine(name)), default=0)
     if not has_stopped(series, step) or has_successor(history, series):
         return None
     evals = (history[mode][name] for mode, name in eval_scalars(history) if measure(name))
@@ -218,5 +219,5 @@ def _stopped_at(history: History, series: Series) -> int | None:
 
 
 def _is_routine(name: str) -> bool:
-    """Whether trainers log this at every step. Reading only these keeps a poll cheap."""
+    """Whether trainers log this at every step."""
     return not {"lr", "learning", "epoch"}.isdisjoint(words(name)) or is_signal(name)

@@ -2,6 +2,7 @@
 
 import math
 import operator
+from abc import abstractmethod
 from bisect import bisect_right
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -79,6 +80,19 @@ class Series:
 
 History = Mapping[str, Mapping[str, Series]]
 """A run's series, by mode and then by scalar name."""
+
+
+class LazyScalars(Mapping[str, Series]):
+    """The series of one mode, each read when it is first asked for."""
+
+    @abstractmethod
+    def last_step(self, name: str) -> int | None:
+        """Without reading the series."""
+
+
+def last_step_of(scalars: Mapping[str, Series], name: str) -> int | None:
+    known = scalars.last_step(name) if isinstance(scalars, LazyScalars) else None
+    return next(reversed(scalars[name].steps), None) if known is None else known
 
 
 ExampleRewards = Mapping[int, Mapping[str, float]]

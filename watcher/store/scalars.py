@@ -3,13 +3,14 @@
 import math
 import struct
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, select
 
 from watcher.model import History, Reading, Series
+from watcher.model.scalars import LazyScalars
 from watcher.store.outlines import outline_rows
 from watcher.store.tables import points, series
 
@@ -165,14 +166,16 @@ class Scalars:
 
     def _read(self, key: int) -> Series:
         query = "SELECT step, value FROM points WHERE series_key = ? ORDER BY step"
-        return _series(self._connection.exec_driver_sql(query, (key,)).all())
+        with self._connection.exec_driver_sql(query, (key,)) as result:
+            # From the driver, since a Row for each point would double the cost.
+            return _series(iter(result.cursor.fetchone, None))
 
     def _execute_many(self, statement: str, rows: list[Any]) -> None:
         if rows:
             self._connection.exec_driver_sql(statement, rows)
 
 
-class _Mode(Mapping[str, Series]):
+class _Mode(LazyScalars):
     def __init__(
         self, rows: dict[str, _Row], known: Mapping[str, Series], read: Callable[[_Row], Series]
     ) -> None:
@@ -184,6 +187,9 @@ class _Mode(Mapping[str, Series]):
             self._known[name] = self._read(self._rows[name])
         return self._known[name]
 
+    def last_step(self, name: str) -> int | None:
+        return self._rows[name].last_step if name in self._rows else self[name].steps[-1]
+
     def __contains__(self, name: object) -> bool:
         return name in self._rows or name in self._known
 
@@ -194,10 +200,9 @@ class _Mode(Mapping[str, Series]):
         return len(self._names)
 
 
-def _series(rows: Sequence[Any]) -> Series:
-    return Series(
-        [step for step, _ in rows], [math.nan if value is None else value for _, value in rows]
-    )
+def _series(rows: Iterable[Any]) -> Series:
+    flat = list(chain.from_iterable(rows))
+    return Series(flat[::2], [math.nan if value is None else value for value in flat[1::2]])
 
 
 def _digests(of: Series, head: int) -> tuple[int, int]:

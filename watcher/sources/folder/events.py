@@ -33,7 +33,7 @@ def read_chunk(
     is_eval = names.holds_evals(Path(file.path))
     for event in _events(file, stream, position):
         step = event.step
-        for value in event.summary.value:
+        for value in event.summary.value[:]:  # protobuf's own iteration is far slower
             if value.HasField("simple_value"):
                 number = value.simple_value
             elif value.tag == _ARGUMENTS:
