@@ -45,3 +45,19 @@ def test_polls_that_cannot_keep_up_are_reported_and_so_is_catching_up(platform, 
     gate.set()
     eventually(lambda: rig.poll(every=1) or "recovered" in rig.kinds)
     assert rig.kinds == ["falling_behind", "recovered"]
+
+
+def test_doctor_names_a_threshold_on_a_scalar_that_no_run_has(platform, rig, configure, watcher):
+    platform.launch("a").record(0, train={"kl": 0.1})
+    rig.poll()
+    rules = [("train", "kl"), ("train", "kll"), ("eval", "reward")]
+    configure(
+        "".join(
+            f'[[rules.thresholds]]\nmode = "{m}"\nscalar = "{s}"\nabove = 1\n' for m, s in rules
+        )
+    )
+    checks = [c for c in watcher("doctor", "--json").json["checks"] if c["name"] == "threshold"]
+    assert [(check["ok"], check["detail"].split('"')[1]) for check in checks] == [
+        (False, "kll"),
+        (True, "reward"),  # no eval has come yet
+    ]

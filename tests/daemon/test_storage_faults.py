@@ -93,6 +93,15 @@ def test_health_sees_the_alarm_and_its_advice_works(daemon, webhook, watcher, da
         assert old.execute("SELECT count(*) FROM alerts").fetchone() == (1,)
 
 
+def test_rubbish_in_its_place_is_told_of_and_waited_out(daemon, webhook, watcher, database):
+    database.write_text("not a database" * 99)
+    eventually(lambda: webhook.titles[-1].startswith("WATCHER CANNOT SAVE"))
+    assert "is corrupt" in watcher("health").out
+    database.rename(database.with_name("moved.db"))
+    eventually(lambda: any(title.startswith("DATABASE REPLACED") for title in webhook.titles))
+    eventually(lambda: watcher("health").code == 0)
+
+
 def test_after_a_clean_stop_the_database_is_one_file(daemon, database, home):
     assert daemon.terminate() == 0
     assert not list(database.parent.glob("watcher.db-*"))

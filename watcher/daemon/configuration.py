@@ -64,7 +64,7 @@ class ConfigFiles:
         kept = {
             key: getattr(current.settings, key)
             for key in _FIXED_AT_START
-            if current and getattr(current.settings, key, None) != getattr(settings, key, None)
+            if current and getattr(current.settings, key) != getattr(settings, key)
         }
         settings = settings.model_copy(update=kept | {"sources": self._flagged or settings.sources})
         return Configuration(
