@@ -2,10 +2,12 @@
 
 import shutil
 import signal
+import socket
 import sqlite3
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 
+import httpx
 import pytest
 
 from tests.support import FALL, RISE, eventually, record_evals
@@ -30,6 +32,12 @@ def daemon(platform, configure, start_daemon, webhook, watcher):
 def delete(database, copy):
     for path in database.parent.iterdir():
         path.unlink()
+
+
+def is_served(url):
+    with suppress(httpx.TransportError):
+        return httpx.get(url).is_success
+    return False
 
 
 SPOILERS = {
@@ -103,6 +111,11 @@ def test_rubbish_in_its_place_is_told_of_and_waited_out(daemon, webhook, watcher
 
 
 def test_after_a_clean_stop_the_database_is_one_file(daemon, database, home):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    with (home / "config.toml").open("a") as config:  # the page has the database open too
+        config.write(f'[web]\nlisten = "{address}"\n')
+    eventually(lambda: is_served(f"http://{address}/healthz"))
     assert daemon.terminate() == 0
     assert not list(database.parent.glob("watcher.db-*"))
     with closing(sqlite3.connect(shutil.copy(database, home))) as copy:

@@ -54,7 +54,6 @@ def run(
             run_once(configuration)
             return
         service = Service(files, configuration)
-        with page_beside_daemon(ctx.obj, lambda: service.settings.web):
-            code = service.run()
+        code = service.run(page_beside_daemon(ctx.obj, lambda: service.settings.web))
         # A normal exit would wait for hung fetches. Nothing needs them: every change is committed.
         os._exit(code)

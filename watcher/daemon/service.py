@@ -3,7 +3,7 @@
 import logging
 import signal
 import time
-from contextlib import closing, suppress
+from contextlib import AbstractContextManager, closing, suppress
 from datetime import UTC, datetime
 
 from apscheduler.executors.pool import ThreadPoolExecutor
@@ -54,8 +54,11 @@ class Service:
         """Those in force."""
         return self._reloader.current.settings
 
-    def run(self) -> int:
-        """Returns the exit code. Fetches may still be hanging in other threads."""
+    def run(self, page: AbstractContextManager[object]) -> int:
+        """Returns the exit code. Fetches may still be hanging in other threads.
+
+        `page` is left before the database is closed, which only its last user can do cleanly.
+        """
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._stop)
         signal.signal(signal.SIGHUP, self._ask_for_reload)
@@ -67,7 +70,7 @@ class Service:
         self._couriers = CourierThreads(self._daemon, self._note_storage_error)
         code = 0
         try:
-            with closing(RoomProbe()) as room:
+            with closing(RoomProbe()) as room, page:
                 self._start()
                 self._supervise(room)
         except (RuntimeError, MemoryError) as error:  # the first: no thread can start
