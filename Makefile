@@ -7,8 +7,9 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 OFFICIAL := .venv-castform
 LOWEST := .venv-lowest
+TOOLS := .tools
 
-.PHONY: demo demo-lowest install test lint conformance soak soak-short bench
+.PHONY: demo demo-lowest install test browser lint conformance soak soak-short bench
 
 demo: $(READY)
 	@$(BIN)/watcher demo
@@ -27,6 +28,12 @@ install: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest -q -n 4 --dist worksteal
+
+# The page in real Chromium, and its metrics under real promtool.
+browser: $(READY)
+	$(BIN)/pip install --quiet 'playwright>=1.40'
+	.ci/browser-tools $(TOOLS)
+	PATH="$$PATH:$(abspath $(TOOLS))/usr/bin" $(BIN)/pytest -q -m browser tests/web
 
 lint: $(READY)
 	$(BIN)/ruff check

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import partial, update_wrapper
 from pathlib import Path
 
-from benchmarks.bench import endurance, folders, large_store, lightness, mlflow, promptness
+from benchmarks.bench import endurance, folders, large_store, lightness, mlflow, page, promptness
 from benchmarks.bench.rows import HEAD, Row
 
 
@@ -29,6 +29,8 @@ def main() -> int:
         "mlflow": mlflow.idle,
         "commands": large_store.commands,
         "muted": large_store.muted,
+        "page": page.answers,
+        "open-pages": page.beside_alerts,
         "memory": endurance.memory,
     }
     if set(options.sections) - sections.keys():

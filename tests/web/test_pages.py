@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import FALL, RISE, record_evals
 from watcher.demo.platform import Reply, add_rollouts
-from watcher.model import Series
+from watcher.model import Condition, Firing, Kind, Notice, Series
 from watcher.times import HOUR
 
 MARKUP = "<img src=x>'\"</script>"
@@ -76,6 +76,16 @@ def test_all_is_well(app, token, platform, rig, daemon_is_running, stranger):
     rig.poll(every=1)
     assert "All is well" in stranger.get("/", headers={"Authorization": f"Bearer {token}"}).text
     assert (stranger.get("/healthz").status_code, stranger.get("/healthz").text) == (200, "ok\n")
+
+
+def test_trouble_of_the_watchers_own_is_not_all_well(user, platform, rig, daemon_is_running, read):
+    launch(platform, "a")
+    rig.poll(every=1)
+    notice = Notice(Kind.LOGIN_EXPIRING, "LOGIN EXPIRING in 2 h")
+    with rig.daemon.context.announcing() as (_, announcer):
+        announcer.about_watcher([Firing(notice, Condition(notice.kind))])
+    shown = read(user.get("/"))
+    assert "The watcher needs you" in shown and notice.title in shown
 
 
 def test_every_run_is_on_some_page(user, platform, rig):
@@ -160,7 +170,7 @@ def test_a_group_and_chosen_runs_are_ranked(user, platform, rig, read):
     rig.poll()
     for query in ("group=gsm", f"run={low.id}&run={loss.id}&run={high.id}"):
         reply = user.get(f"/compare?{query}")
-        assert "gsm-high leads" in read(reply)
+        assert re.search("compared gsm-high.* step 90.* leads so far", read(reply))
         assert [line["label"] for line in charts(reply)[0]["lines"]] == ["gsm-high", "gsm-low"]
     assert "Not ranked: it is judged by eval loss" in read(reply)
 

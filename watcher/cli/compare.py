@@ -12,10 +12,10 @@ from watcher.cli.output import console, paragraph, print_json, print_table, say,
 from watcher.cli.plot import print_plot
 from watcher.cli.report import data_age
 from watcher.cli.session import open_watcher
-from watcher.diagnosis import pages
 from watcher.diagnosis.comparison import Comparison, Entry
 from watcher.model import Run
 from watcher.text import one_line
+from watcher.web import files
 
 _MOST_ROWS = 10
 _RUNS_ACROSS = 9
@@ -47,7 +47,7 @@ def compare(
     watcher = open_watcher(ctx)
     view = watcher.compare(*runs, metric=metric, direction=direction, scalar=scalar)
     if html is not None:
-        page = pages.comparison_page(view.comparison, watcher.workspace.settings.timezone)
+        page = files.comparison_page(view.comparison, watcher.workspace.settings.timezone)
         write_page(page, html, "comparison", quietly=as_json)
     if as_json:
         print_json(view)

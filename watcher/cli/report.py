@@ -12,12 +12,12 @@ from watcher.cli.output import paragraph, print_json, print_table, say, write_pa
 from watcher.cli.plot import print_plot
 from watcher.cli.session import open_watcher
 from watcher.core.references import handle
-from watcher.diagnosis import pages
 from watcher.diagnosis.examples import Matched
 from watcher.diagnosis.report import Report
 from watcher.model import Run
 from watcher.text import plural, sparkline
 from watcher.times import clock_time, duration
+from watcher.web import files
 
 _MOST_ROWS = 10
 
@@ -51,7 +51,7 @@ def report(
     result, zone = view.report, watcher.workspace.settings.timezone
     called = handle(watcher.workspace, result.run)
     if html is not None:
-        page = pages.report_page(result, called, zone)
+        page = files.report_page(result, called, zone)
         write_page(page, html, f"report-{result.run.label}", quietly=as_json)
     if as_json:
         print_json(view)

@@ -15,7 +15,7 @@ from watcher.cli.session import open_watcher
 from watcher.core.loading import load
 from watcher.core.references import handle, resolve
 from watcher.core.workspace import Workspace
-from watcher.diagnosis import examples, pages
+from watcher.diagnosis import examples
 from watcher.diagnosis.audit import audit as audit_sample
 from watcher.diagnosis.audit import draw_sample
 from watcher.diagnosis.gold import Dataset, Match, load_dataset
@@ -24,6 +24,7 @@ from watcher.model import Ability, Run
 from watcher.sources.castform.rollouts import EXTERNAL_MODE, Example, Rollouts
 from watcher.sources.errors import NotFound, SourceError
 from watcher.text import one_line
+from watcher.web import files
 
 _USUAL_MODES = ("eval", "train", EXTERNAL_MODE)
 
@@ -128,8 +129,8 @@ def rollout(
         ) from None
     gold, page = rows.gold_for(shown), None
     if view:
-        html = pages.render("rollout.html", run=found, rollout=shown, gold=gold)
-        page = pages.save_privately(html, "rollout")
+        html = files.render("rollout.html", run=found, rollout=shown, gold=gold)
+        page = files.save_privately(html, "rollout")
     if as_json:
         if gold.match is Match.AMBIGUOUS:
             warn(f"No gold answer: {gold.note}.")

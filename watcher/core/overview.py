@@ -10,7 +10,7 @@ from watcher.config.values import matches
 from watcher.core.runs import RunView, judged_afresh, run_views, watched_runs
 from watcher.core.workspace import Workspace
 from watcher.daemon.links import BY_KEY
-from watcher.model import Kind, Outcome, Run, SeenMark
+from watcher.model import Kind, Notice, Outcome, Run, SeenMark, Severity
 from watcher.times import DAY
 
 
@@ -25,6 +25,7 @@ class Overview:
     entries: list[tuple[Section, RunView]]  # those that fit the search, in order
     counts: Counter[Section]  # of all runs, whatever the search
     stale: int
+    own_troubles: list[Notice]  # alerts about the watcher itself that still hold
     newest_bad_ending: float | None  # among the entries that need the user
 
 
@@ -32,6 +33,7 @@ def overview(workspace: Workspace, search: str = "") -> Overview:
     views = run_views(workspace, watched_runs(workspace))
     with workspace.store.reading() as db:
         news_since = max(db.facts.get(SeenMark).at, time.time() - DAY)
+        own = [db.alerts.get(opened.alert_id) for opened in db.conditions.of_watcher().values()]
     placed = [(_section(view, news_since), view) for view in views]
     words = search.lower().split()
     found = [entry for entry in placed if _fits(entry[1], words)]
@@ -54,6 +56,7 @@ def overview(workspace: Workspace, search: str = "") -> Overview:
         entries=sorted(found, key=order),
         counts=Counter(section for section, _ in placed),
         stale=sum(view.stale for view in views),
+        own_troubles=[alert.notice for alert in own if alert.severity is not Severity.INFO],
         newest_bad_ending=max(endings, default=None),
     )
 
@@ -76,7 +79,7 @@ def stored_run(workspace: Workspace, reference: str) -> Run | None:
     return judged_afresh(workspace, [found])[0] if found and not found.state.purged else None
 
 
-def has_gone_wrong(view: RunView) -> bool:
+def _has_gone_wrong(view: RunView) -> bool:
     """A run that was stopped on the user's order has been dealt with, however it stood."""
     run = view.run
     if run.state.dormant or run.was_stopped_by_us:
@@ -86,7 +89,7 @@ def has_gone_wrong(view: RunView) -> bool:
 
 def _section(view: RunView, news_since: float) -> Section:
     run = view.run
-    if has_gone_wrong(view) and (run.is_live or _changed_at(run) > news_since):
+    if _has_gone_wrong(view) and (run.is_live or _changed_at(run) > news_since):
         return Section.NEEDS_YOU
     return Section.LIVE if run.is_live else Section.ENDED
 

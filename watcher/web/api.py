@@ -14,11 +14,12 @@ from prometheus_client.registry import Collector
 from watcher.core import alerts as core_alerts
 from watcher.core.counts import counts, last_good_polls
 from watcher.core.documents import to_json
+from watcher.core.health import health
 from watcher.core.loading import as_stored
 from watcher.core.runs import run_views, status_of, watched_runs
 from watcher.errors import WatcherError
 from watcher.web.alerts import alert_id
-from watcher.web.site import run_called, site, workspace
+from watcher.web.site import run_called, workspace
 
 routes = Blueprint("api", __name__)
 
@@ -51,7 +52,7 @@ def alerts() -> Response:
 @routes.get("/healthz")
 def healthz() -> Response:
     try:
-        is_well = site().health().ok
+        is_well = health(workspace()).ok
     except WatcherError:
         is_well = False
     text, status = ("ok\n", 200) if is_well else ("unhealthy\n", 503)
@@ -76,7 +77,7 @@ class _Gauges(Collector):
 def _gauges() -> Iterator[GaugeMetricFamily]:
     now, counted, polls = time.time(), counts(workspace()), last_good_polls(workspace())
     ages = {name: math.inf if at is None else max(0.0, now - at) for name, at in polls.items()}
-    is_well = site().health().ok
+    is_well = health(workspace()).ok
     yield GaugeMetricFamily("watcher_healthy", "1 if `watcher health` passes.", int(is_well))
     yield _by("source", "watcher_poll_age_seconds", "Time since the last good poll.", ages)
     yield _by("channel", "watcher_pending_deliveries", "Alerts that wait.", counted.pending)

@@ -9,6 +9,7 @@ from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import HTTPException
 
 from watcher.core.counts import last_good_polls
+from watcher.core.health import health
 from watcher.daemon.links import page_name
 from watcher.errors import StorageError, UsageError, WatcherError
 from watcher.sources.errors import NotFound, SourceError
@@ -79,7 +80,7 @@ def _for_every_page() -> dict[str, object]:
     }
     if g.is_admitted and "has_failed" not in g:
         polls = [at for at in last_good_polls(workspace()).values() if at]
-        values |= {"health": site().health(), "polled_at": min(polls, default=None)}
+        values |= {"health": health(workspace()), "polled_at": min(polls, default=None)}
         values["config_mistake"] = site().settings.mistake
     return values
 

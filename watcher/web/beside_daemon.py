@@ -1,6 +1,7 @@
 """The page as a child of the daemon. In a process of its own, it cannot hold up a poll."""
 
 import logging
+import signal
 import subprocess
 import sys
 import threading
@@ -49,7 +50,8 @@ class _Page:
             self.stop()
             self._serving, self._next_start = wanted, 0.0
         if self._process and (code := self._process.poll()) is not None:
-            log.error("The page ended with code %d and will restart; the watching goes on", code)
+            if code != -signal.SIGTERM:  # which systemd sends to both of us at a stop
+                log.error("The page ended with code %d, and restarts; the watching goes on", code)
             self.stop()
         if wanted and not self._process and time.monotonic() >= self._next_start:
             self._start()

@@ -2,7 +2,8 @@
 
 from flask import Blueprint, abort, render_template, request
 
-from watcher.analysis.cost import describe_total, spending
+from watcher.analysis.cost import describe_total
+from watcher.analysis.group_notices import GroupStanding
 from watcher.analysis.groups import by_group, rank_group
 from watcher.core.curves import Curve, main_curves
 from watcher.core.runs import run_views, watched_runs
@@ -11,7 +12,7 @@ from watcher.web.site import run_called, workspace
 
 routes = Blueprint("compare", __name__)
 
-MOST_LINES = 8  # as many as the style sheet can tell apart
+_MOST_LINES = 8  # as many as the style sheet can tell apart
 _MOST_LISTED = 200
 _SPANS = 150
 
@@ -28,19 +29,21 @@ def show() -> str:
     ranking = rank_group(runs)
     places = {place.run.key: place for place in ranking.places}
     comparable = [*(place.run for place in ranking.places), *ranking.unranked]
-    drawn = [run for run in comparable if run.snapshot and run.snapshot.metric][:MOST_LINES]
+    drawn = [run for run in comparable if run.snapshot and run.snapshot.metric][:_MOST_LINES]
     curves = main_curves(workspace(), drawn, _SPANS)
     drawn = [run for run in drawn if run.key in curves]
+    views = run_views(workspace(), [*comparable, *ranking.judged_otherwise])
     return render_template(
         "compare.html",
+        choice=GroupStanding(group or "", runs, {v.run.key: v.trouble for v in views}).choice,
         group=group,
         count=len(runs),
         ranking=ranking,
         places=places,
-        views=run_views(workspace(), [*comparable, *ranking.judged_otherwise][:_MOST_LISTED]),
+        views=views[:_MOST_LISTED],
         lines={run.key: n for n, run in enumerate(drawn)},
         chart=drawn and plain_chart([Curve(run.label, curves[run.key].series) for run in drawn]),
-        cost=describe_total([spending(run) for run in runs]),
+        cost=describe_total([view.spending for view in views]),
     )
 
 

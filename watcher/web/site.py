@@ -1,25 +1,21 @@
 """What all requests share, and the workspace that each gets for itself."""
 
 import threading
-import time
 
 from flask import abort, g
 
-from watcher.core.health import HealthView, health
 from watcher.core.overview import stored_run
 from watcher.core.workspace import Workspace
 from watcher.model import Run
 from watcher.web.live_settings import LiveSettings
 
 ORIGIN = "web page"
-_HEALTH_KEPT_FOR = 1.0  # anyone may ask /healthz, however often
 
 
 class Site:
     def __init__(self, settings: LiveSettings) -> None:
         self.settings = settings
         self._acting: dict[tuple[int, str], threading.Lock] = {}
-        self._health: tuple[float, HealthView] | None = None
         # Pages show staleness themselves, which is all that the warnings of a read are about.
         self._shared = Workspace(settings.config, lambda warning: None, ORIGIN)
 
@@ -32,12 +28,6 @@ class Site:
     def acting_on(self, run_key: int, action: str) -> threading.Lock:
         """Held from the check to the act, or a double tap would pass the check twice."""
         return self._acting.setdefault((run_key, action), threading.Lock())
-
-    def health(self) -> HealthView:
-        kept = self._health
-        if kept is None or time.monotonic() - kept[0] > _HEALTH_KEPT_FOR:
-            kept = self._health = time.monotonic(), health(workspace())
-        return kept[1]
 
 
 def site() -> Site:

@@ -1,4 +1,4 @@
-"""Self-contained web pages: no script, and nothing loaded from anywhere."""
+"""Reports as single files, in the live page's templates and style. They need no server."""
 
 import base64
 import os
@@ -7,13 +7,13 @@ from collections.abc import Callable
 from datetime import UTC, datetime, tzinfo
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader
 
 from watcher.diagnosis.comparison import Comparison
 from watcher.diagnosis.report import Report
 from watcher.errors import WatcherError
 from watcher.notify.charts import comparison_chart, run_chart
-from watcher.text import number
+from watcher.web.wording import equip
 
 
 def report_page(report: Report, handle: str, zone: tzinfo | None) -> str:
@@ -40,19 +40,13 @@ def _picture(draw: Callable[[], bytes]) -> str | None:
 
 
 def render(template: str, zone: tzinfo | None = None, **values: object) -> str:
-    """`template` is a file under templates/ that extends page.html."""
-    environment = Environment(
-        loader=PackageLoader("watcher.diagnosis"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["number"] = lambda value: "–" if value is None else number(value)
+    """`template` is a file under templates/files/."""
+    folders = [PackageLoader("watcher.web", folder) for folder in ("templates", "static")]
+    equip(environment := Environment(loader=ChoiceLoader(folders), autoescape=True))
     environment.filters["moment"] = lambda at: (
         f"{datetime.fromtimestamp(at, UTC).astimezone(zone):%d %b %Y, %H:%M %Z}"
     )
-    return environment.get_template(template).render(values)
+    return environment.get_template(f"files/{template}").render(values)
 
 
 def save_privately(page: str, prefix: str) -> Path:

@@ -1,0 +1,189 @@
+"""A real daemon, real mail and real Chromium. Run with `make browser`."""
+
+import re
+import shutil
+import socket
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+import pytest
+
+from tests.support import FALL, RISE, eventually, record_evals
+from watcher.demo.platform import add_rollouts
+
+pytestmark = pytest.mark.browser
+
+PHONE = {"viewport": {"width": 375, "height": 667}, "has_touch": True, "is_mobile": True}
+MARKUP = "<img src=x onerror=alert(1)>"
+GUIDE = Path(__file__).parents[2] / "docs" / "web.md"
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    from playwright.sync_api import sync_playwright
+
+    program = next(
+        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome")))
+    )
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
+
+
+@pytest.fixture
+def expect():
+    from playwright.sync_api import expect
+
+    expect.set_options(timeout=30_000)
+    return expect
+
+
+@pytest.fixture
+def open_page(chromium):
+    """Fails the test on an error in a script, or anything that the security policy refuses."""
+    contexts, errors = [], []
+
+    def open_(address, **device):
+        contexts.append(chromium.new_context(**device))
+        page = contexts[-1].new_page()
+        page.on("pageerror", errors.append)
+        page.on("console", lambda said: "Policy" in said.text and errors.append(said.text))
+        page.goto(address)
+        return page
+
+    yield open_
+    for context in contexts:
+        context.close()
+    assert errors == []
+
+
+@dataclass
+class Served:
+    url: str
+    link: str  # that signs in
+    daemon: object
+    runs: dict
+
+
+@pytest.fixture
+def served(platform, mailbox, configure, start_daemon, watcher):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    url = f"http://127.0.0.1:{port}"
+    configure(f"""
+        [web]
+        listen = "127.0.0.1:{port}"
+        public_url = "{url}"
+        [[runs]]
+        match = "gsm-*"
+        group = "gsm"
+        [[channels]]
+        name = "mail"
+        url = "{mailbox.url}"
+    """)
+    curves = {
+        "gsm-hot": RISE + FALL,
+        "gsm-good": [v + n / 50 for n, v in enumerate(RISE)],
+        MARKUP: RISE,
+    }
+    runs = {name: platform.launch(name) for name in curves}
+    for name, evals in curves.items():
+        record_evals(runs[name], evals)
+    add_rollouts(runs["gsm-hot"])
+    daemon = start_daemon()
+    eventually(lambda: "The page is at" in daemon.log and mailbox.received)
+    return Served(url, re.search(r"http\S+", watcher("web", "--link").out)[0], daemon, runs)
+
+
+def fits_its_width(page):
+    return page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
+
+
+def test_sign_in_read_a_run_and_compare_its_group(served, open_page, expect, watcher):
+    page = open_page(served.url)
+    page.get_by_label("Token").fill(watcher("web", "--token").out.strip())
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", level=1)).to_contain_text("1 run needs you")
+    expect(page.get_by_role("link", name=MARKUP)).to_be_visible()
+
+    page.get_by_role("link", name="gsm-hot").click()
+    plot, readout = page.locator("#chart .plot"), page.locator("#chart figcaption")
+    expect(readout).to_contain_text("eval reward0.39")
+    area = page.locator("#chart .u-over").bounding_box()
+    page.mouse.move(area["x"] + area["width"] * 80 / 170, area["y"] + 50)
+    expect(readout).to_contain_text(re.compile(r"eval reward0\.68.*Step 80"))
+    plot.press("End")
+    expect(readout).to_contain_text("Step 170 · #1 EVAL FALLING")
+    page.get_by_label("A stored series").select_option("train reward")
+    page.get_by_role("button", name="Show").click()
+    expect(page.locator("#series canvas")).to_be_visible()
+    page.locator("#regressed td a").first.click()
+    expect(page.get_by_role("heading", name="Transcript")).to_be_visible()
+
+    page.get_by_role("link", name="Compare").click()
+    page.get_by_role("link", name="gsm 2 runs").click()
+    expect(page.locator("#ranking a")).to_have_text(["gsm-good", "gsm-hot"])
+    expect(page.locator("#chart figcaption")).to_contain_text("gsm-good0.85gsm-hot0.39")
+
+
+def test_veto_an_auto_stop_from_the_link_in_a_mail(served, open_page, expect, watcher, mailbox):
+    def auto_stop():
+        return watcher("status", "gsm-hot", "--json").json["auto_stop"]
+
+    desk = open_page(served.link)
+    desk.get_by_role("link", name="gsm-hot").click()
+    desk.get_by_role("button", name="Arm auto-stop").click()
+    [mail] = eventually(lambda: [m for m in mailbox.received if "AUTO-STOP" in m["Subject"]])
+
+    phone = open_page("about:blank", color_scheme="dark", **PHONE)
+    phone.set_content(mail.get_body(["html"]).get_content())
+    phone.get_by_role("link", name="Keep it training").tap()
+    expect(phone.get_by_text(re.compile("Auto-stop will stop it"))).to_be_visible()
+    expect(phone.get_by_role("button")).to_be_in_viewport(ratio=1)
+    phone.locator("#chart .u-over").tap(position={"x": 1, "y": 20})
+    expect(phone.locator("figcaption")).to_contain_text("Step 0")
+    assert auto_stop() == "armed" and fits_its_width(phone)
+
+    phone.get_by_role("button", name="Keep it training").tap()
+    expect(phone.get_by_role("status")).to_contain_text("Done: auto-stop was turned off")
+    assert auto_stop() == "off"
+    phone.goto(phone.url)
+    expect(phone.get_by_role("status")).to_contain_text("Already done")
+    expect(desk.locator("#record")).to_contain_text("link in alert")
+    assert phone.url.rpartition("-")[2] not in served.daemon.log
+
+
+def test_a_refresh_keeps_the_readers_place_and_owns_up_when_it_fails(
+    served, open_page, expect, platform
+):
+    for n in range(8):
+        record_evals(platform.launch(f"more-{n}"), RISE)
+    page = open_page(served.link, **PHONE)
+    reading = page.get_by_role("link", name="more-4")
+    reading.focus()
+    top = reading.bounding_box()["y"]
+    served.runs[MARKUP].status = "failed"
+    platform.launch("a-newcomer")
+    expect(page.get_by_role("heading", level=1)).to_contain_text("2 runs need you")
+    expect(page.get_by_role("link", name="a-newcomer")).to_be_attached()
+    expect(reading).to_be_focused()
+    assert abs(reading.bounding_box()["y"] - top) < 2 and fits_its_width(page)
+
+    page.keyboard.type("/good")
+    expect(page.locator(".run .who > a")).to_have_text(["gsm-good"])
+    expect(page.get_by_role("searchbox")).to_be_focused()
+    served.daemon.terminate()
+    expect(page.get_by_role("alert")).to_contain_text("cannot be reached. This page is stale")
+    expect(page.locator("#health")).to_be_hidden()
+
+
+def test_promtool_accepts_the_metrics_and_the_guides_rule(served, watcher, tmp_path):
+    bearer = {"Authorization": f"Bearer {watcher('web', '--token').out.strip()}"}
+    metrics = httpx.get(f"{served.url}/metrics", headers=bearer, timeout=30).raise_for_status().text
+    subprocess.run(["promtool", "check", "metrics"], input=metrics, text=True, check=True)
+    rules = re.search(r"```yaml\n(groups:.*?)```", GUIDE.read_text(), re.DOTALL)[1]
+    (tmp_path / "rules.yml").write_text(rules)
+    subprocess.run(["promtool", "check", "rules", tmp_path / "rules.yml"], check=True)
+    named = set(re.findall(r"watcher_\w+", GUIDE.read_text()))
+    assert named == set(re.findall(r"^watcher_\w+", metrics, re.MULTILINE))
