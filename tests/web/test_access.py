@@ -75,6 +75,13 @@ def test_the_variable_overrides_the_token_and_opens_no_port(monkeypatch, watcher
     assert "WATCHER_WEB__TOKEN" in watcher("web", "--new-token").err
 
 
+def test_variables_can_stand_in_for_the_table(monkeypatch):
+    monkeypatch.setenv("WATCHER_WEB__TOKEN", "from-the-environment")
+    monkeypatch.setenv("WATCHER_WEB__LISTEN", "[::]:9000")
+    web = load_settings().web
+    assert (web.address, web.local_url) == (("::", 9000), "http://localhost:9000")
+
+
 def test_a_form_from_another_site_changes_nothing(user, doomed, platform):
     for fields in ({}, {"csrf": "0" * 32}):
         assert user.post(f"/runs/{doomed.id}/stop", data=fields).status_code == 403

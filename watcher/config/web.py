@@ -45,13 +45,18 @@ def _parse_public_url(written: object) -> str | None:
 
 
 class Web(Section):
-    listen: Annotated[Address, BeforeValidator(parse_address)] = Address(LOOPBACK, 8765)
+    # As text, because a variable for any other type would be read as JSON.
+    listen: Annotated[str, BeforeValidator(lambda written: str(parse_address(written)))] = (
+        f"{LOOPBACK}:8765"
+    )
     public_url: Annotated[str | None, BeforeValidator(_parse_public_url)] = None
+
+    @property
+    def address(self) -> Address:
+        return parse_address(self.listen)
 
     @property
     def local_url(self) -> str:
         """For a browser on this machine."""
-        address = (
-            self.listen._replace(host="localhost") if self.listen.is_everywhere else self.listen
-        )
-        return f"http://{address}"
+        address = self.address
+        return f"http://localhost:{address.port}" if address.is_everywhere else f"http://{address}"

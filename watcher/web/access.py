@@ -132,8 +132,8 @@ def _host() -> str | None:
 def _is_our_host() -> bool:
     """Another site can point a name of its own at this machine, and so read us as itself."""
     host, web = _host(), _web()
-    if host and host in ("localhost", web.listen.host, urlsplit(web.public_url or "").hostname):
+    if host and host in ("localhost", web.address.host, urlsplit(web.public_url or "").hostname):
         return True
     with suppress(ValueError):
-        return ip_address(host or "").is_loopback or web.listen.is_everywhere
+        return ip_address(host or "").is_loopback or web.address.is_everywhere
     return False

@@ -58,6 +58,8 @@ def create_app(shared: Site) -> Flask:
     app.after_request(_with_headers)
     app.context_processor(_for_every_page)
     app.register_error_handler(Exception, _explained)
+    for name in ("overview.html", "run.html", "act.html", "page.html", "parts.html"):
+        app.jinja_env.get_template(name)  # compiled now, and not while someone waits
     return app
 
 

@@ -35,14 +35,14 @@ class Page:
 def listening(settings: LiveSettings) -> Iterator[Page]:
     database, web = settings.current().database, settings.current().web or Web()
     current_token(database)  # so that trouble with it shows now, and not at the first request
-    lock = FileLock(f"{database}.page-{web.listen.port}.lock", mode=0o600)
+    lock = FileLock(f"{database}.page-{web.address.port}.lock", mode=0o600)
     with closing(Site(settings)) as site:
         try:
             lock.acquire(timeout=0)
         except Timeout:
             raise AlreadyServed(f"Another process serves the page on {web.listen}.") from None
         try:
-            with _bound(web.listen) as bound:
+            with _bound(web.address) as bound:
                 server = create_server(
                     create_app(site),
                     sockets=[bound],
