@@ -1,6 +1,7 @@
 """`python -m benchmarks.soak --kills N [--jobs J] [--seed S]`. Exits 1 if a promise was broken."""
 
 import argparse
+import math
 import random
 import sys
 import time
@@ -27,6 +28,7 @@ _KILLS: dict[str, Callable[[KillLoop], None]] = {
 }
 _FIRST_START = "first start"
 _MIX = (*_KILLS, _FIRST_START, "at random", "mid-send", "mid-write", "at random", "starting")
+_MOST_KILLS_EACH = 50  # runs pile up in an installation, and each life costs more than the last
 _MOST_PROBLEMS_SHOWN = 30
 
 _Tables = dict[str, Counter[str]]  # by heading
@@ -35,19 +37,20 @@ _Tables = dict[str, Counter[str]]  # by heading
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.soak")
     parser.add_argument("--kills", type=int, default=100, help="in all")
-    parser.add_argument("--jobs", type=int, default=1, help="installations, side by side")
+    parser.add_argument("--jobs", type=int, default=1, help="installations at a time")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     if not 1 <= options.jobs <= options.kills:
         parser.error("--jobs must be at least 1, and --kills at least --jobs")
 
-    began, jobs = time.monotonic(), range(options.jobs)
-    moments = list(islice(cycle(_MIX), options.kills))
-    shares = [moments[job :: options.jobs] for job in jobs]
+    began, moments = time.monotonic(), cycle(_MIX)
+    count = max(options.jobs, math.ceil(options.kills / _MOST_KILLS_EACH))
+    shares = [list(islice(moments, (options.kills + n) // count)) for n in range(count)]
+    seeds = [f"{options.seed}/{n}" for n in range(count)]
     tables: _Tables = defaultdict(Counter)
     problems = []
     with ProcessPoolExecutor(options.jobs) as pool:
-        for counted, found in pool.map(_soak, [f"{options.seed}/{job}" for job in jobs], shares):
+        for counted, found in pool.map(_soak, seeds, shares):
             problems += found
             for heading, counts in counted.items():
                 tables[heading].update(counts)
