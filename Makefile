@@ -48,7 +48,7 @@ soak: $(READY)
 	$(BIN)/python -m benchmarks.soak --kills 1000 --jobs 4
 
 soak-short: $(READY)
-	$(BIN)/python -m benchmarks.soak --kills 15
+	$(BIN)/python -m benchmarks.soak --kills 15 --jobs 2
 
 bench: $(READY) $(OFFICIAL)/bin/castform
 	$(BIN)/python -m benchmarks.bench --official $(OFFICIAL)

@@ -14,7 +14,7 @@ from benchmarks.webhook import Receipt
 from watcher.model import Kind
 
 _ALERTS = """
-    SELECT alerts.id, runs.id, runs.name, kind, title, lines, next_step, follows
+    SELECT alerts.id, runs.id, runs.name, runs.url, kind, title, lines, next_step, follows
     FROM alerts LEFT JOIN runs ON run_key = runs.key ORDER BY alerts.id
 """
 _ROWS = "SELECT alert_id, channel, state, last_error FROM deliveries WHERE channel LIKE ? || '%'"
@@ -24,6 +24,7 @@ _ROWS = "SELECT alert_id, channel, state, last_error FROM deliveries WHERE chann
 class Alert:
     run_id: str | None
     run_name: str | None
+    link: str | None
     kind: str
     title: str
     lines: str  # JSON
@@ -37,7 +38,7 @@ class Alert:
     def missing_from(self, text: str) -> list[str]:
         """A long line may have been cut at a space, so white space does not count."""
         words = " ".join(text.split())
-        lines = [*json.loads(self.lines), self.next_step or ""]
+        lines = [*json.loads(self.lines), self.next_step or "", self.link or ""]
         missing = [line for line in lines if " ".join(line.split()) not in words]
         return missing if self.title in text.splitlines() else [self.title, *missing]
 

@@ -125,6 +125,7 @@ class World:
             # Long enough for the chat to need two parts, and unlike that of any other failure.
             keys = " ".join(f"{self._chance.getrandbits(32):08x}" for _ in range(24))
             story.run.log("error", "The reward failed", f"KeyError: {keys}")
+            story.run.activity = f"Scoring {keys[:150]}"
         story.run.status = status
 
     def freeze(self) -> None:
