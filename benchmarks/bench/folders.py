@@ -34,7 +34,7 @@ def idle() -> Iterator[Row]:
             root.with_name("new").rename(root / "all")
         for daemon in (of_old, of_live):
             daemon.await_points(_FOLDERS * (_STEPS * len(TRAINER) + _STEPS // 10))
-        time.sleep(Poll().status_every)
+        time.sleep(Poll().progress_every)  # a run is read once more after its last write
         resting, standing = percent_of_a_core(Poll().progress_every, of_old, of_live)
     yield Row("share of a core: finished, or long quiet", resting, "%", at_most=2)
     yield Row("live, and standing still", standing, "%", at_most=2)

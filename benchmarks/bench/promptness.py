@@ -42,7 +42,8 @@ def latency() -> Iterator[Row]:
 
 def crowd() -> Iterator[Row]:
     """10,000 live runs of 20,500 points, 50 ms away, under the default request cap"""
-    poll = Poll(progress_every=Poll().status_every)  # so that it is soon far enough behind to say
+    # Progress is due as often as statuses, so that it is soon far enough behind to say so.
+    poll = Poll().model_copy(update={"progress_every": Poll().status_every})
     cap, limit = poll.max_requests_per_second, poll.status_every + 5
     fleet = _distant_fleet(10_000)
     with watching(fleet, poll.status_every, poll__max_requests_per_second=cap) as watch:
