@@ -37,6 +37,8 @@ _RUNS = select(sources.c.info.label("source"), *(runs.c[name] for name in _PARTS
     runs, sources, runs.c.source == sources.c.id
 )
 _WITH_KEYS = _RUNS.where(runs.c.key.in_(bindparam("keys", expanding=True)))
+_WITH_ID = _RUNS.where(runs.c.id == bindparam("run_id")).order_by(runs.c.key)
+_INSERT = runs.insert()
 _UPDATE = runs.update().where(runs.c.key == bindparam("run_key"))
 _EXAMPLE_REWARDS = select(runs.c.example_rewards).where(runs.c.key == bindparam("run_key"))
 _IS_SHOWN = runs.c.watched & ~runs.c.purged
@@ -106,7 +108,8 @@ class Runs:
 
     def with_id(self, run_id: str) -> list[Run]:
         """In any source."""
-        return self._where(runs.c.id == run_id)
+        rows = self._connection.execute(_WITH_ID, {"run_id": run_id}).all()
+        return self._with_peers([self._run(*row) for row in rows])
 
     def example_rewards(self, key: int) -> ExampleRewards:
         stored = self._connection.scalar(_EXAMPLE_REWARDS, {"run_key": key})
@@ -149,7 +152,7 @@ class Runs:
         """The run's source must have been saved."""
         row = {"source": run.source.id, "id": run.id, "cursor": run.cursor}
         row |= _poll_columns(run) | _choice_columns(run.choices) | _snapshot_columns(run)
-        return replace(run, key=self._connection.execute(runs.insert(), row).lastrowid)
+        return replace(run, key=self._connection.execute(_INSERT, row).lastrowid)
 
     def move(self, run: Run, source: SourceInfo) -> Run:
         self._update([{"run_key": run.key, "source": source.id}])
