@@ -7,9 +7,10 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 OFFICIAL := .venv-castform
 LOWEST := .venv-lowest
+TRAINER := .venv-trainer
 TOOLS := .tools
 
-.PHONY: demo demo-lowest install test browser lint conformance soak soak-short bench
+.PHONY: demo demo-lowest install test browser lint conformance soak soak-short trainer bench
 
 demo: $(READY)
 	@$(BIN)/watcher demo
@@ -50,12 +51,20 @@ soak: $(READY)
 soak-short: $(READY)
 	$(BIN)/python -m benchmarks.soak --kills 15 --jobs 2
 
+trainer: $(READY) $(TRAINER)/.ready
+	$(BIN)/python -m benchmarks.trainer --tools $(TRAINER)
+
 bench: $(READY) $(OFFICIAL)/bin/castform
 	$(BIN)/python -m benchmarks.bench --official $(OFFICIAL)
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@
+
+$(TRAINER)/.ready: benchmarks/trainer/requirements.txt
+	$(PYTHON) -m venv $(TRAINER)
+	$(TRAINER)/bin/pip install --quiet --requirement $<
 	@touch $@
 
 $(OFFICIAL)/bin/castform:

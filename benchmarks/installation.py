@@ -29,12 +29,9 @@ class Installation:
         self._log = self.home / "watcher.log"
         self._log.touch()
         self.config = self.home / "config.toml"
-        self.config.write_text(
-            "".join(
-                f"[[channels]]\nname = {json.dumps(name)}\nurl = {json.dumps(url)}\n"
-                for name, url in channels.items()
-            )
-        )
+        self.config.touch()
+        for name, url in channels.items():
+            self.add_table("channels", name=name, url=url)
         self.environ = {
             **{name: os.environ[name] for name in _INHERITED if name in os.environ},
             **platform,
@@ -47,6 +44,12 @@ class Installation:
 
     def __exit__(self, *_: object) -> None:
         self._folder.cleanup()
+
+    def add_table(self, array: str, /, **keys: str) -> None:
+        """Appends a table such as `[[sources]]` to the config file."""
+        with self.config.open("a") as config:
+            config.write(f"[[{array}]]\n")
+            config.writelines(f"{key} = {json.dumps(value)}\n" for key, value in keys.items())
 
     @contextmanager
     def running(self, *arguments: str, **settings: object) -> Iterator[subprocess.Popen[bytes]]:
@@ -82,6 +85,14 @@ class Installation:
         with self.running(*arguments) as process:
             wait_until(lambda: process.poll() is not None, f"watcher {arguments[0]}", every=0.002)
             return process.returncode
+
+    def ask(self, *arguments: str) -> Any:
+        """The document that `watcher ARGUMENTS --json` prints."""
+        command = [_WATCHER, *arguments, "--json"]
+        done = subprocess.run(command, env=self.environ, capture_output=True, timeout=120)
+        if done.returncode:
+            raise ChildProcessError(f"watcher {arguments[0]} failed: {done.stderr.decode()}")
+        return json.loads(done.stdout)
 
     @property
     def log(self) -> str:

@@ -1,0 +1,1 @@
+"""A real trainer, a real MLflow server and the installed daemon, together."""
