@@ -74,7 +74,7 @@ def run_record(run: dict[str, Any], server_url: str) -> RunRecord:
         if not key.startswith("system/") and (point := _logged(row))
     }
     status = (values.line(about.get("status")) or "unknown").lower()
-    marks = {key: _checksum(key, point) for key, point in latest.items()}
+    marks = {key: checksum(key, point) for key, point in latest.items()}
     closing = latest.get(_CLOSING_RECORD)
     experiment = quote(str(about.get("experiment_id", 0)), safe="", errors="replace")
     info = RunInfo(
@@ -88,7 +88,7 @@ def run_record(run: dict[str, Any], server_url: str) -> RunRecord:
         url=f"{server_url}/#/experiments/{experiment}/runs/{quote(run_id, safe='')}",
         created_at=_seconds(about.get("start_time")),
         updated_at=max((point.at for point in latest.values()), default=None) or None,
-        revision=f"{_checksum(sorted(marks.values())):08x}",
+        revision=f"{checksum(sorted(marks.values())):08x}",
         total_steps=_total_steps(settings, latest.get("epoch")),
         latest_step=max((point.step for point in latest.values()), default=None),
     )
@@ -127,7 +127,7 @@ def _seconds(milliseconds: object) -> float | None:
     return seconds if 0 < seconds < 2**35 else None
 
 
-def _checksum(*parts: object) -> int:
+def checksum(*parts: object) -> int:
     return zlib.crc32(ascii(parts).encode())
 
 

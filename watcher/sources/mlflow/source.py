@@ -15,7 +15,7 @@ from watcher.model import Login, Phase, Reading, RunInfo, Series, SourceInfo
 from watcher.sources import values
 from watcher.sources.errors import BadReply, NotFound
 from watcher.sources.mlflow.listing import Listing
-from watcher.sources.mlflow.runs import RunRecord, params, run_record
+from watcher.sources.mlflow.runs import RunRecord, checksum, params, run_record
 from watcher.sources.mlflow.server import LOGIN_FIX, Server
 from watcher.sources.protocol import Source
 from watcher.text import one_line
@@ -44,24 +44,27 @@ class MlflowSource(Source):
         return self._info(self._fetch(run_id))
 
     def read(self, run: RunInfo, cursor: str | None, recheck: bool = False) -> Reading:
-        """The cursor lists the marks of the metrics as they were last fetched.
+        """The cursor maps each metric's mark at its last fetch to a checksum of its points.
 
         MLflow's latest point is the one at the highest step, so a run that was resumed from an
         earlier checkpoint seems to stand still until it passes that step. `recheck` sees it move.
         """
         record = (None if recheck else self._listing.fresh(run.id)) or self._fetch(run.id)
-        known = set() if recheck else _marks_in(cursor)
+        known = {} if recheck else _checksums_in(cursor)
         replaced: dict[str, dict[str, Series]] = {}
-        marks, problem = [], None
+        checksums, problem = {}, None
         for key, mark in record.marks.items():
             try:
-                if mark not in known and (series := self._series(record, key)):
-                    mode, name = split_mode(one_line(key))
-                    replaced.setdefault(mode, {})[name] = series
-                marks.append(mark)
+                if (points_sum := known.get(str(mark))) is None:
+                    series = self._series(record, key)
+                    points_sum = checksum(series.steps, series.values)
+                    if series:
+                        mode, name = split_mode(one_line(key))
+                        replaced.setdefault(mode, {})[name] = series
+                checksums[str(mark)] = points_sum
             except BadReply as error:
                 problem = f"{one_line(key)}: {error}"
-        next_cursor = json.dumps(sorted(marks), separators=(",", ":"))
+        next_cursor = json.dumps(checksums, sort_keys=True, separators=(",", ":"))
         return Reading(self._info(record), next_cursor, replaced=replaced, problem=problem)
 
     def launch_args(self, run_id: str) -> dict[str, object]:
@@ -116,9 +119,9 @@ class MlflowSource(Source):
         return info
 
 
-def _marks_in(cursor: str | None) -> set[int]:
+def _checksums_in(cursor: str | None) -> dict[str, int]:
     """A cursor that cannot be understood means that everything is read again."""
     try:
-        return set(json.loads(cursor or "[]"))
+        return dict(json.loads(cursor or "{}"))
     except (ValueError, TypeError):
-        return set()
+        return {}
