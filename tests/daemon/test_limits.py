@@ -29,6 +29,15 @@ def limit_memory(daemon, spare):
     resource.prlimit(pid, resource.RLIMIT_AS, (size + spare, resource.RLIM_INFINITY))
 
 
+def without_threads(*args):
+    def no_room():  # a thread's stack is as large as this limit
+        resource.setrlimit(resource.RLIMIT_STACK, (2**32, resource.RLIM_INFINITY))
+        resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31))
+
+    command = [sys.executable, "-m", "watcher", *args]
+    return subprocess.run(command, preexec_fn=no_room, capture_output=True, timeout=60)
+
+
 @pytest.fixture
 def hooked(configure, webhook):
     configure(f'[rules]\nblind_after = "1s"\n[[channels]]\nname = "hook"\nurl = "{webhook.url}"\n')
@@ -68,13 +77,37 @@ def test_a_reply_that_does_not_fit_is_told_of_and_read_later(
 
 @on_linux
 def test_without_room_for_a_thread_it_says_so_and_exits(platform, hooked, webhook):
-    def no_room():  # a thread's stack is as large as this limit
-        resource.setrlimit(resource.RLIMIT_STACK, (2**32, resource.RLIM_INFINITY))
-        resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31))
-
     for _ in range(2):
-        command = [sys.executable, "-m", "watcher", "run"]
-        ended = subprocess.run(command, preexec_fn=no_room, capture_output=True, timeout=60)
+        ended = without_threads("run")
         assert ended.returncode == 1
         assert b"Traceback" not in ended.stderr
     assert webhook.titles == ["WATCHER EXITS: it is out of memory or threads"]
+
+
+@on_linux
+def test_commands_that_send_need_no_thread(platform, hooked, webhook, watcher):
+    failing, going = platform.launch("a"), platform.launch("b")
+    watcher("run", "--once")
+    failing.status = "failed"
+    going.record(7, train={"reward": 0.5})
+    for command in (["run", "--once"], ["test-notify"], ["digest", "--send"]):
+        ended = without_threads(*command)
+        assert ended.returncode == 0, ended.stderr
+    assert [title.split()[0] for title in webhook.titles] == ["FAILED", "TEST:", "DIGEST:"]
+    assert watcher("status", "b", "--json").json["latest_step"] == 7
+
+
+@on_linux
+def test_runs_that_fail_together_leave_the_daemon_room_to_tell_of_them(
+    platform, hooked, start_daemon, webhook, watcher
+):
+    runs = [platform.launch(f"run-{number}") for number in range(40)]
+    daemon = start_daemon()
+    eventually(lambda: watcher("health").code == 0)
+    limit_memory(daemon, 50 * 2**20)
+    platform.latency = 0.02  # so that each ending would get a thread of its own
+    for run in runs:
+        run.log("error", f"RuntimeError: {run.name} broke")
+        run.status = "failed"
+    eventually(lambda: all(f"{run.name} broke" in str(webhook.received) for run in runs))
+    assert "Traceback" not in daemon.log

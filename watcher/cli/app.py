@@ -164,6 +164,8 @@ def _run(args: list[str]) -> int:
     except BrokenPipeError:  # as in `watcher list | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
+    except MemoryError:
+        return remarks.fail("Out of memory. Raise the limit (`ulimit -v`), and try again.", 1)
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         return remarks.fail(f"{place}{error.strerror or error}", 1)

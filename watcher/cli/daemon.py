@@ -41,6 +41,7 @@ def run(
     from watcher.daemon.lock import sole_daemon
     from watcher.daemon.logs import start_logging
     from watcher.daemon.once import run_once
+    from watcher.daemon.resources import share_one_heap
     from watcher.daemon.service import Service
     from watcher.web.beside_daemon import page_beside_daemon
 
@@ -49,6 +50,7 @@ def run(
     for source in configuration.sources:
         ctx.call_on_close(source.close)
     start_logging(configuration.settings.log)
+    share_one_heap()
     with sole_daemon(configuration.settings.database):
         if once:
             run_once(configuration)

@@ -4,7 +4,6 @@ import socket
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, NamedTuple
 
 import typer
@@ -19,6 +18,7 @@ from watcher.errors import UsageError, WatcherError
 from watcher.model import Notice
 from watcher.notify.channels import Channel, SendFailed, open_channel
 from watcher.notify.messages import Composer, Message
+from watcher.threads import Pool
 
 
 class Sent(NamedTuple):
@@ -42,7 +42,7 @@ def send_now(channels: Sequence[Channel], message: Message) -> list[Sent]:
         except SendFailed as error:
             return str(error)
 
-    with ThreadPoolExecutor(len(channels)) as pool:
+    with Pool(len(channels)) as pool:
         errors = list(pool.map(attempt, channels))
     for channel, error in zip(channels, errors, strict=True):
         say(f"{channel.name}: FAILED: {error}" if error else f"{channel.name}: sent")

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 from watcher.daemon.channel_changes import adopt_channels
 from watcher.daemon.chores import Chores
@@ -15,6 +14,7 @@ from watcher.notify.channels import Channel
 from watcher.notify.messages import Composer
 from watcher.sources.opening import open_files
 from watcher.sources.protocol import Source
+from watcher.threads import Pool
 
 
 class Daemon:
@@ -71,12 +71,12 @@ class Daemon:
     def once(self) -> None:
         """A step of each part, in which the pollers see all that is due through to its end."""
         try:
-            with ThreadPoolExecutor(len(self.pollers)) as pool:
+            with Pool(len(self.pollers)) as pool:
                 list(pool.map(lambda poller: poller.step(math.inf), self.pollers))
         finally:  # a fault with one run must not keep the others' alerts from going out
             self.adopt_channels()
             self.chores.step(may_wait=False)
-            with ThreadPoolExecutor(len(self.couriers)) as pool:
+            with Pool(len(self.couriers)) as pool:
                 list(pool.map(Courier.deliver_all, self.couriers))
         self.heartbeat.record_status()
         self.heartbeat.ping_if_well()

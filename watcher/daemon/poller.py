@@ -164,9 +164,9 @@ class Poller:
             return
         # A turn of its own, since an ordinary poll of the run may be queued, or may hang.
         turn = Turn(run.key, now, info, is_taken=True, attempted=earlier.attempted)
+        self._schedule.turns[run.id] = turn
         job = partial(self._poll, run, turn, time.monotonic())
         self._jobs[self._workers.urgent.submit(job)] = _Job(run.id, turn, is_urgent=True)
-        self._schedule.turns[run.id] = turn  # only now, in case no thread could start
 
     def _start_due(self, now: float) -> None:
         if self._listing.source_is_down:

@@ -3,13 +3,13 @@
 import _thread
 import ctypes
 import logging
-import mmap
 import time
 from contextlib import suppress
 from pathlib import Path
 
 from watcher.daemon.configuration import Configuration
 from watcher.daemon.storage_alarm import tell_directly
+from watcher.threads import address_space
 from watcher.times import DAY
 
 log = logging.getLogger(__name__)
@@ -26,11 +26,11 @@ def share_one_heap() -> None:
 
 
 class RoomProbe:
-    """The scheduler and the pools say nothing when they get no thread; their work just waits."""
+    """The scheduler says nothing when it gets no thread; its work just waits."""
 
     def __init__(self) -> None:
         self._probed_at = self._had_room_at = time.monotonic()
-        self._reserve = _address_space()  # given up for the last warning
+        self._reserve = address_space(_ROOM)  # given up for the last warning
 
     def check(self) -> None:
         """Raises RuntimeError or MemoryError once there has been no room for a while."""
@@ -39,7 +39,7 @@ class RoomProbe:
             return
         self._probed_at = now
         try:
-            _address_space().close()
+            address_space(_ROOM).close()
             # Thread.start would wait for ever on a thread that runs out of memory as it starts.
             _thread.start_new_thread(time.monotonic, ())
         except (RuntimeError, MemoryError):
@@ -50,14 +50,6 @@ class RoomProbe:
 
     def close(self) -> None:
         self._reserve.close()
-
-
-def _address_space() -> mmap.mmap:
-    """Counts against a limit, but is never touched and so takes no real memory."""
-    try:
-        return mmap.mmap(-1, _ROOM, mmap.MAP_PRIVATE)
-    except OSError:
-        raise MemoryError from None
 
 
 def tell_of_exhaustion(configuration: Configuration, error: Exception) -> None:

@@ -20,7 +20,7 @@ from watcher.daemon.daemon import Daemon
 from watcher.daemon.logs import start_logging
 from watcher.daemon.loops import Loop, is_overdue
 from watcher.daemon.reloading import Reloader
-from watcher.daemon.resources import RoomProbe, share_one_heap, tell_of_exhaustion
+from watcher.daemon.resources import RoomProbe, tell_of_exhaustion
 from watcher.daemon.storage_alarm import StorageAlarm
 from watcher.errors import StorageError, StorageUnavailable
 
@@ -62,7 +62,6 @@ class Service:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._stop)
         signal.signal(signal.SIGHUP, self._ask_for_reload)
-        share_one_heap()
         if (context := self._open_database()) is None:
             return 0
         first = self._reloader.current

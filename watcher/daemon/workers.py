@@ -4,9 +4,10 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Collection
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import suppress
+from concurrent.futures import Future, wait
 from typing import Any, TypeVar
+
+from watcher.threads import Pool, fulfil
 
 Result = TypeVar("Result")
 
@@ -23,10 +24,8 @@ class Workers:
     """
 
     def __init__(self) -> None:
-        self.urgent = ThreadPoolExecutor(
-            _URGENT_AT_ONCE, "urgent"
-        )  # these never queue behind polls
-        self._threads = ThreadPoolExecutor(_MOST_THREADS, "progress")
+        self.urgent = Pool(_URGENT_AT_ONCE, "urgent")  # these never queue behind polls
+        self._threads = Pool(_MOST_THREADS, "progress")
         self._queue: deque[tuple[float, Callable[[], Any], Future[Any]]] = deque()
         self._busy_since: dict[object, float] = {}  # by worker
         self._lock = threading.Lock()
@@ -35,8 +34,9 @@ class Workers:
         future: Future[Result] = Future()
         with self._lock:
             self._queue.append((time.monotonic(), job, future))
-            if not self._busy_since:
-                self._add_worker()
+            is_idle = not self._busy_since
+        if is_idle:
+            self._add_worker()
         return future
 
     def wait(self, futures: Collection[Future[Result]], timeout: float) -> set[Future[Result]]:
@@ -59,18 +59,20 @@ class Workers:
     def _keep_up(self) -> None:
         with self._lock:
             now = time.monotonic()
-            if self._queue and now - self._queue[0][0] >= _UNHURRIED_FOR:
-                for _ in range(min(self._places(now), _MOST_THREADS - len(self._busy_since))):
-                    self._add_worker()
+            if not self._queue or now - self._queue[0][0] < _UNHURRIED_FOR:
+                return
+            wanted = min(self._places(now), _MOST_THREADS - len(self._busy_since))
+        for _ in range(wanted):
+            self._add_worker()
 
     def _places(self, now: float) -> int:
         return _AT_ONCE - sum(now - since < _SLOW_AFTER for since in self._busy_since.values())
 
     def _add_worker(self) -> None:
         worker = object()
-        self._busy_since[worker] = time.monotonic()
-        with suppress(RuntimeError):  # no thread can start; the pool keeps the work for the next
-            self._threads.submit(self._work, worker)
+        with self._lock:
+            self._busy_since[worker] = time.monotonic()
+        self._threads.submit(self._work, worker)
 
     def _work(self, worker: object) -> None:
         while True:
@@ -81,8 +83,4 @@ class Workers:
                     return
                 _, job, future = self._queue.popleft()
                 self._busy_since[worker] = now
-            if future.set_running_or_notify_cancel():
-                try:
-                    future.set_result(job())
-                except BaseException as error:  # a panic in a parser's Rust is no Exception
-                    future.set_exception(error)
+            fulfil(future, job)

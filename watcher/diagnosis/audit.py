@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from statistics import fmean
 
@@ -13,6 +12,7 @@ from watcher.sources.castform.rollouts import Example, Rollouts
 from watcher.sources.castform.transcripts import Rollout
 from watcher.sources.errors import AuthFailed, SourceError, Unreachable
 from watcher.text import one_line, plural
+from watcher.threads import Pool
 
 USUAL_GROUP_FIELD = "qa_type"  # what Castform's own data generator calls lookup or multi-hop
 CAVEAT = "These are text heuristics: read the rollouts before you change the reward."
@@ -88,7 +88,7 @@ def draw_sample(
             return error
 
     rollouts, failures = [], []
-    pool = ThreadPoolExecutor(_AT_ONCE)
+    pool = Pool(_AT_ONCE)
     try:
         for done, result in enumerate(pool.map(fetch, chosen), 1):
             on_progress(done, size)
