@@ -116,6 +116,22 @@ def test_an_outage_of_the_judge_stops_nothing_and_the_user_is_told_so(platform, 
     assert "looks like an outage, so nothing is stopped" in title
 
 
+def test_an_outage_that_is_over_still_explains_its_evals_until_the_next(platform, rig, watcher):
+    run = platform.launch("a", 3000)
+    record_evals(run, RISE, every=100)
+    watcher("add", run.id, "--auto-stop")
+    for _ in range(3):
+        rig.poll()
+        record_evals(run, [0.0], every=100)
+        run.error_count += 40
+    for _ in range(45):
+        run.record(run.latest_step + 1, train={"reward": 1.5 + run.latest_step % 7 / 100})
+        rig.poll()
+    assert platform.requests["cancel"] == 0
+    [title] = titles(rig)
+    assert "looks like an outage" in title
+
+
 def test_the_grace_starts_when_a_channel_has_taken_the_announcement(
     platform, rig, watcher, webhook
 ):

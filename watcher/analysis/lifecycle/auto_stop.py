@@ -73,7 +73,7 @@ def _announce(run: Run, poll: PollContext) -> _Step:
     if (reason := _reason(run, poll)) is None:
         return run, [_WITHDRAWN, Cleared(_HELD)]
     title = f"AUTO-STOP {run.label} in {duration(poll.rules.auto_stop_grace)}"
-    plan = "If that still holds then, the run is stopped. To let it train on, run the line below."
+    plan = "Unless it recovers in that time, the run is stopped. `watcher keep` lets it train on."
     if run.auto_stop is AutoStop.DRY_RUN:
         title, plan = f"{title} (dry run)", "This is a dry run: nothing will be stopped."
     saving = [f"A stop would save {cost}."] if (cost := left_to_save(run)) else []

@@ -12,7 +12,7 @@ from watcher.text import plural
 from watcher.times import duration
 
 _OF_THE_REWARD = {Kind.NO_SIGNAL, Kind.REWARD_COLLAPSE, Kind.COMPONENT_COLLAPSE}
-_ERROR_MARKS = 20
+_ERROR_MARKS, _RISES_KEPT = 20, 10
 _CLIMB_WINDOW, _CLIMB_RISES, _CLIMB_ERRORS = 5, 4, 5
 
 
@@ -26,7 +26,12 @@ def error_marks(run: Run, before: Run) -> tuple[tuple[int, int], ...]:
     if not run.error_count or mark in run.error_marks[-1:]:
         return run.error_marks
     start = ((before.latest_step or 0, before.error_count),) if before.state.attempted_at else ()
-    return (*(run.error_marks or start), mark)[-_ERROR_MARKS:]
+    marks = (*(run.error_marks or start), mark)
+    # An outage explains its evals until the next one comes, however many steps away that is.
+    rises = [at for at in range(1, len(marks)) if marks[at][1] > marks[at - 1][1]]
+    around_rises = {at - back for at in rises[-_RISES_KEPT:] for back in (0, 1)}
+    recent = len(marks) - _ERROR_MARKS
+    return tuple(one for at, one in enumerate(marks) if at >= recent or at in around_rises)
 
 
 def longer_unreadable(run: Run, poll: PollContext) -> float:
@@ -113,6 +118,6 @@ def climbing_errors(run: Run, poll: PollContext, detected: list[Finding]) -> Ite
             "Rollouts that fail may be scored zero, which would mislead training.",
         ]
         yield _fire(Kind.ENV_ERRORS, title, lines, f"watcher logs {RUN}")
-    elif len(marks) == _ERROR_MARKS and marks[0][1] >= count:
-        title = f"{run.label}: no new environment errors since step {marks[0][0]}"
+    elif len(marks) >= _ERROR_MARKS and (oldest := marks[-_ERROR_MARKS])[1] >= count:
+        title = f"{run.label}: no new environment errors since step {oldest[0]}"
         yield Cleared(Kind.ENV_ERRORS, recovery(title))
