@@ -125,3 +125,11 @@ def test_listing_does_not_load_the_event_parser(root):
         "assert not {'tensorboardX', 'numpy'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, root], check=True)
+
+
+@pytest.mark.parametrize("place", ["sft/lightning_logs/version_3", "logs/sft/version_3"])
+def test_a_version_of_lightning_is_named_with_the_folder_above(tmp_path, place):
+    write(tmp_path / place / "metrics.csv", TABLE)
+    assert [run.name for run in FolderSource(tmp_path).list_runs()] == ["sft-version_3"]
+    for path in (tmp_path / place, tmp_path / place / "metrics.csv"):
+        assert FolderSource(None).describe(str(path)).name == "sft-version_3"

@@ -93,7 +93,7 @@ class Layout:
             return run
         sniffed = sniff(place)
         is_generic = names.is_generic(place.name)
-        name = names.output_folder(place.parent).name if is_generic else place.stem
+        name = names.run_name(names.output_folder(place.parent)) if is_generic else place.stem
         return RunFiles(path, sniffed.run_name or name, [LogFile.of(path, sniffed.format, status)])
 
     def _among_runs_of(self, folder: str, run_id: str) -> RunFiles | None:
@@ -148,7 +148,9 @@ class Layout:
         is_root = folder == self._root
         if found.logs:
             if self._root is None and not found.is_output:
-                name = names.output_folder(Path(folder)).name
+                name = names.run_name(names.output_folder(Path(folder)))
+            elif name.startswith(names.VERSION):
+                name = names.run_name(Path(folder))
             walk.runs.append(RunFiles(folder, name, found.logs))
             if found.is_output or not is_root:
                 return

@@ -7,6 +7,7 @@ from watcher.analysis.metrics import TRAIN, split_mode
 
 TRAINER_STATE = "trainer_state.json"
 STARTS = "runs"  # Hugging Face's Trainer makes one folder in here at each start
+VERSION = "version_"
 TEXT_SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv")
 
 _CHECKPOINT = re.compile(r"(?:checkpoint|ckpt|global[-_]?step|step|iter)[-_]?(\d{1,12})")
@@ -77,6 +78,14 @@ def output_folder(folder: Path) -> Path:
     while is_part(folder.name) and folder.parent.name:
         folder = folder.parent
     return folder
+
+
+def run_name(folder: Path) -> str:
+    """Lightning calls every run's folder version_N, so that name needs the one above it."""
+    if not folder.name.startswith(VERSION):
+        return folder.name
+    above = folder.parent.parent if folder.parent.name == "lightning_logs" else folder.parent
+    return "-".join(filter(None, [above.name, folder.name]))
 
 
 def holds_evals(log: Path) -> bool:
