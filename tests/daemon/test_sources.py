@@ -189,3 +189,11 @@ def test_without_castform_nothing_asks_for_its_login(tmp_path, watcher, webhook,
     assert "found 1 run" in shown[0].out
     assert not any("login" in (result.out + result.err).lower() for result in shown)
     assert watcher("list", "--json").json[0]["status"] == "active"
+
+
+def test_a_quiet_log_without_a_plan_may_have_finished(rig, root):
+    rig.poll()
+    write(root / "a/metrics.csv", "step,loss\n1,2\n")
+    os.utime(root / "a/metrics.csv", (rig.clock.now() + 1,) * 2)
+    rig.poll(3, every=HOUR)
+    assert "it may be done. If not, it has crashed or it hangs" in rig.last_text

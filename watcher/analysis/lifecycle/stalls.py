@@ -44,7 +44,9 @@ def _standing_still(run: Run) -> Notice:
     if run.source.reports_crashes:
         lines = [f"{run.source.title} says that it is active, so it may still be spending credits."]
     else:
-        lines = ["It has crashed or it hangs: from here the two look alike. Check its process."]
+        may_be_done = run.is_on_disk and run.last_step is None
+        it = "Its log has no planned end, so it may be done. If not, it" if may_be_done else "It"
+        lines = [f"{it} has crashed or it hangs: from here the two look alike. Check its process."]
     if pace.moves >= MOVES_TO_KNOW_PACE:
         lines.append(f"Its longest recent pause was {duration(max(pace.longest_gaps))}.")
     return _no_progress(run, f"{where} for {duration(pace.quiet_for)}", lines)
