@@ -9,7 +9,7 @@ import pytest
 from curve_kit import line, noisy, poll, run_of, series
 
 from tests.runs import read_run
-from watcher.analysis.curves import summarize
+from watcher.analysis.curves import describe_outcome, summarize
 from watcher.analysis.detectors import detect, reason_to_stop, suspected_outage, wants_logs
 from watcher.analysis.training_health import training_health
 from watcher.config import Rules
@@ -300,3 +300,29 @@ def test_a_dead_part_points_to_the_rollouts_where_there_are_any():
 )
 def test_a_dead_run_is_not_called_improved(train, expected):
     assert outcome(logged(train, {"reward": EVALS})) == expected
+
+
+@pytest.mark.parametrize(
+    ("train", "cause"),
+    [
+        ({"loss": [*curve(2, 1, points=100), nan]}, "Train loss became NaN."),
+        ({"loss": curve(2, 1, points=100) + [0] * 20}, "Train loss dropped to exactly 0."),
+        ({"loss": curve(2, 1, points=100) + [9, 14, 30, 70, 150]}, "Train loss ran away."),
+        ({"reward": HALF + [0] * 70}, "Train reward collapsed."),
+    ],
+)
+def test_a_breakdown_is_named_and_without_evals_no_earlier_checkpoint_is_ruled_out(train, cause):
+    assert describe_outcome(summarize(logged(train), EvalOverrides()))[1:] == [
+        cause,
+        "It diverged at step 100. Only a checkpoint from before that may be of use.",
+    ]
+
+
+def test_a_high_spike_that_is_healing_has_not_exploded():
+    spike = [20, 16, 13, 10, 8, 6.5, 4, 2, 1.2]
+    assert not titles(logged({"loss": curve(2, 1, points=100) + spike + curve(1, 1, points=30)}))
+
+
+def test_a_collapse_says_once_that_the_reward_stands_still():
+    [notice] = notices(logged({"reward": HALF + [0] * 70}))
+    assert sum("since step 100" in text for text in notice.lines) == 1

@@ -14,6 +14,7 @@ from watcher.analysis.shifts import FEWEST_POINTS, Shift
 from watcher.analysis.signals import Signal, find_signal, is_signal, logs_signal
 from watcher.model import History, Series
 from watcher.model.scalars import last_step_of
+from watcher.text import number
 
 _SIGNALS_OF_RL = (Signal.REWARD_STD, Signal.UNIFORM_GROUPS, Signal.LENGTH, Signal.KL)
 
@@ -26,6 +27,7 @@ _RUNAWAY_PAST_START = 1.5  # suffices for a loss that is also higher than it beg
 _RUNAWAY_BESIDE_OTHERS = 1.3  # suffices when another trouble shows as well
 _LEAST_RISE = 0.15  # of the opening loss, because a loss near zero doubles by chance
 _RUNAWAY_POINTS = 12
+_EXPLODED = 3.0  # times the opening loss; a spike that heals is falling by its fifth point
 _HEALING = 0.85  # of the excess that the loss had a little earlier
 
 _FAR = 0.4  # of the best reward's size, or of all that it had gained
@@ -42,24 +44,29 @@ _GAPS_MISSED = 4  # times the longest gap so far
 _LEAST_SILENCE = 20  # steps
 
 
-def diverged_at(history: History, eval_score: Series) -> int | None:
-    """The step from which training stands at NaN, collapsed, run away or unlogged.
+def breakdown(history: History, eval_score: Series) -> tuple[int, str] | None:
+    """The step from which training stands at NaN, collapsed, run away or unlogged, and which.
 
     `eval_score` is the judged metric, signed so that more is better. It may be empty.
     """
-    reward, loss = find_train(history, "reward"), find_train(history, "loss")
-    steps = [non_finite_since(series) for series in (reward, loss) if series]
-    steps += [_stopped_at(history, series) for series in (reward, loss) if series]
-    found: list[Shift | None] = []
-    if reward:
-        fall = reward_fall(reward.finite())
-        is_harmless = fall and is_harder_tasks(fall, eval_score)
-        found += [collapse(reward.finite()), None if is_harmless else fall]
+    found: list[tuple[int | None, str]] = []
+    for name in ("reward", "loss"):
+        if series := find_train(history, name):
+            found += [
+                (non_finite_since(series), f"train {name} became {number(series.values[-1])}"),
+                (_stopped_at(history, series), f"train {name} is no longer logged"),
+            ]
+    if reward := train_reward(history):
+        if shift := collapse(reward):
+            found.append((shift.since, "train reward collapsed"))
+        elif (shift := reward_fall(reward)) and not is_harder_tasks(shift, eval_score):
+            found.append((shift.since, "train reward fell far, and stayed down"))
     if loss := supervised_loss(history):
-        vanished = zero_loss(loss)
-        found += [runaway(loss), vanished if vanished and vanished.before else None]
-    steps += [shift.since for shift in found if shift]
-    return min((step for step in steps if step is not None), default=None)
+        if shift := runaway(loss):
+            found.append((shift.since, "train loss ran away"))
+        if (shift := zero_loss(loss)) and shift.before:
+            found.append((shift.since, "train loss dropped to exactly 0"))
+    return min(((step, cause) for step, cause in found if step is not None), default=None)
 
 
 def train_reward(history: History) -> Series | None:
@@ -167,7 +174,9 @@ def runaway(loss: Series, patience: float = 1.0) -> Shift | None:
         return None
     points = shifts.stay(values, lambda value: value > bound)
     enough = max(_RUNAWAY_POINTS, shifts.stretch_width(values) // 2)
-    if not shifts.lasts(loss, points, patience * enough):
+    recent = values[-FEWEST_POINTS:]
+    has_exploded = min(recent) > _EXPLODED * opening and now >= median(recent[:3])
+    if not shifts.lasts(loss, points, 0 if has_exploded else patience * enough):
         return None
     third = max(2, points // 3)
     earlier, later = median(values[-2 * third : -third]), shifts.latest(values, third)

@@ -8,7 +8,7 @@ from itertools import takewhile
 
 from watcher.analysis.curves.summary import Divergence, Summary, TaskGain
 from watcher.analysis.curves.verdicts import Verdict
-from watcher.analysis.divergence import diverged_at, supervised_loss
+from watcher.analysis.divergence import breakdown, supervised_loss
 from watcher.analysis.falls import Scores
 from watcher.analysis.metrics import Metric, choose_metric, task_scores
 from watcher.analysis.noise import FEWEST_EVALS, is_clearly_above, mean, measure_noise
@@ -32,8 +32,8 @@ def summarize(history: History, overrides: EvalOverrides) -> Summary:
 
     found = [summary.divergence] if summary.divergence else []
     score = Series(summary.curve.steps, summary.scores.values if summary.scores else [])
-    if (step := diverged_at(history, score)) is not None:
-        found.append(Divergence(step, "training broke down there, and has not recovered"))
+    if broken := breakdown(history, score):
+        found.append(Divergence(*broken))
     if dead := dead_component(history):
         name, step = dead
         before = summarize_curve(metric, evals.until(step - 1), overrides.baseline)
@@ -57,14 +57,14 @@ def summarize_curve(
         return Summary(metric, curve, given, final=final, divergence=_non_finite(metric, evals))
 
     values = curve.values if metric.sign > 0 else [-value for value in curve.values]
-    sound, breakdown = _before_breakdown(values)
+    sound, ending = _before_breakdown(values)
     noise = measure_noise(sound if len(sound) >= FEWEST_EVALS else values)
     scores = Scores(values, noise, metric.is_loss, sensitivity or Sensitivity.NORMAL)
     baseline = given or Point(curve.steps[0], curve.values[0])
     top = values.index(max(values))  # of equals, the earliest
     divergence = _non_finite(metric, evals)
-    if breakdown:
-        divergence = Divergence(curve.steps[len(sound)], f"{metric.label} {breakdown}")
+    if ending:
+        divergence = Divergence(curve.steps[len(sound)], f"{metric.label} {ending}")
     best = Point(curve.steps[top], curve.values[top])
     return Summary(metric, curve, baseline, best, final, scores, divergence)
 
@@ -111,9 +111,9 @@ def _before_breakdown(values: list[float]) -> tuple[list[float], str | None]:
     first, best = values[0], max(values)
     limit = first - _RUN_AWAY * max(abs(first), abs(best), best - first)
     if values[-1] < limit:
-        breakdown, count = "ran away", _trailing(values, lambda value: value < limit)
+        ending, count = "ran away", _trailing(values, lambda value: value < limit)
     elif min(values) >= 0 and values[-1] < (floor := _COLLAPSED * best):
-        breakdown, count = "collapsed", _trailing(values, lambda value: value < floor)
+        ending, count = "collapsed", _trailing(values, lambda value: value < floor)
     else:
         return values, None
     sound = values[:-count]
@@ -121,7 +121,7 @@ def _before_breakdown(values: list[float]) -> tuple[list[float], str | None]:
     margin = measure_noise(sound).margin(1, count, among=len(sound))
     if is_lone_zero or not is_clearly_above(best, mean(values[-count:]), margin):
         return values, None
-    return sound, breakdown
+    return sound, ending
 
 
 def _non_finite(metric: Metric, evals: Series) -> Divergence | None:

@@ -39,6 +39,8 @@ def describe_outcome(summary: Summary) -> list[str]:
     keep, lines = summary.keep, describe_evidence(summary)
     if summary.divergence:
         advice = f"Keep step {keep.step}." if keep else "No checkpoint is worth keeping."
+        if not summary.curve:
+            advice = "Only a checkpoint from before that may be of use."
         return [*lines, f"It diverged at step {summary.divergence.step}. {advice}"]
     if summary.outcome is Outcome.UNKNOWN:
         return lines

@@ -6,7 +6,7 @@ from dataclasses import replace
 from watcher.analysis.detectors.component_collapse import FORM_DIED, PART_DIED
 from watcher.analysis.detectors.diverging import LOSS_RUNS_AWAY, REWARD_FALLS
 from watcher.analysis.detectors.inputs import DetectorInput
-from watcher.analysis.detectors.no_signal import NO_LOSS, NO_VARIANCE, SOLVED
+from watcher.analysis.detectors.no_signal import NO_LOSS, NO_VARIANCE, REWARD_UNMOVED, SOLVED
 from watcher.analysis.detectors.stopped import EVAL_STOPPED, TRAIN_STOPPED
 from watcher.model import Cleared, Condition, Finding, Firing, Kind, Severity
 from watcher.text import number
@@ -144,6 +144,8 @@ def _without_early_recoveries(
 
 def _combined(inputs: DetectorInput, troubles: list[Firing]) -> Firing:
     chief, *others = (trouble.notice for trouble in troubles)
+    if chief.kind is Kind.REWARD_COLLAPSE:  # that a reward at its floor does not move is no news
+        others = [other for other in others if not other.lines[0].startswith(REWARD_UNMOVED)]
     evidence = [
         _describe_decline(inputs) if other.kind is _DECLINE else other.lines[0] for other in others
     ]

@@ -14,12 +14,13 @@ from watcher.text import clip, number, plural
 NO_VARIANCE = f"{Kind.NO_SIGNAL}:reward"
 SOLVED = f"{Kind.NO_SIGNAL}:solved"
 NO_LOSS = f"{Kind.NO_SIGNAL}:loss"
+REWARD_UNMOVED = "Train reward has not moved"
 _PATIENCE_WITH_ERRORS = 0.4
 _HEADLINE = "NO SIGNAL"
 _SHOWN_BY = {
     Signal.UNIFORM_GROUPS: "Within every group, all answers have scored the same",
     Signal.REWARD_STD: "The reward's standard deviation has been 0",
-    None: "Train reward has not moved",
+    None: REWARD_UNMOVED,
 }
 
 
