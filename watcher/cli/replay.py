@@ -14,6 +14,7 @@ from watcher.cli.options import (
 )
 from watcher.cli.output import print_json, say
 from watcher.cli.session import open_watcher
+from watcher.core.patterns import in_folder
 from watcher.core.replays import ReplayView
 from watcher.text import plural, sparkline
 
@@ -49,7 +50,8 @@ def replay(
         watcher.replay(
             file, metric=metric, direction=direction, baseline=baseline, sensitivity=sensitivity
         )
-        for file in files
+        for path in files
+        for file in in_folder(watcher.workspace, path)
     ]
     if as_json:
         print_json(results)

@@ -21,16 +21,24 @@ def fitting(runs: Sequence[Run], pattern: str) -> list[Run]:
 
 
 def expand(workspace: Workspace, wanted: Sequence[str], unwatched: bool = False) -> list[str]:
-    """The references, with each pattern and group replaced by the ids of its runs.
+    """The references, with each pattern, group and parent folder replaced by the ids of its runs.
 
     A run's own name wins over a pattern or a group that is spelled the same. The sources' lists
     are searched if no watched run fits, and with `unwatched` in any case.
     """
     found: list[str] = []
     for reference in wanted:
-        several = names_several(workspace, reference)
-        found += [r.id for r in select(workspace, reference, unwatched)] if several else [reference]
+        if names_several(workspace, reference):
+            found += [run.id for run in select(workspace, reference, unwatched)]
+        else:
+            found += in_folder(workspace, reference)
     return list(dict.fromkeys(found))
+
+
+def in_folder(workspace: Workspace, reference: str) -> list[str]:
+    """The runs in a folder that holds several; any other reference stands for itself."""
+    inside = workspace.files.runs_in(reference) if references.is_path(reference) else []
+    return inside if len(inside) > 1 and not references.find(workspace, reference) else [reference]
 
 
 def registered(workspace: Workspace, wanted: Sequence[str]) -> list[Run]:

@@ -76,6 +76,10 @@ class Source(ABC):
         """Asks for the run to be stopped, and returns what the source answered."""
         raise Unsupported(f"{self.info.title} cannot stop a run")
 
+    def runs_in(self, folder: str) -> list[str]:
+        """The ids of the runs in a folder that is no run itself."""
+        return []
+
     def checkpoints(self, run_id: str) -> dict[int, Path]:
         """The checkpoint folders that are on disk, by step."""
         return {}

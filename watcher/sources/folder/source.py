@@ -84,6 +84,11 @@ class FolderSource(Source):
         runs = self._runs_under(str(path))
         return runs[0].id if len(runs) == 1 else str(path)
 
+    def runs_in(self, folder: str) -> list[str]:
+        path = os.path.realpath(Path(folder).expanduser())
+        ids = [run.id for run in self._runs_under(path) if _has_id(run)]
+        return [] if path in ids else ids
+
     def checkpoints(self, run_id: str) -> dict[int, Path]:
         run = Path(run_id)
         if not run.is_dir():
