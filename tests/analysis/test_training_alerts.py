@@ -307,7 +307,7 @@ def test_a_dead_run_is_not_called_improved(train, expected):
     [
         ({"loss": [*curve(2, 1, points=100), nan]}, "Train loss became NaN."),
         ({"loss": curve(2, 1, points=100) + [0] * 20}, "Train loss dropped to exactly 0."),
-        ({"loss": curve(2, 1, points=100) + [9, 14, 30, 70, 150]}, "Train loss ran away."),
+        ({"loss": [*curve(2, 1, points=100), 9, 14, 30, 70, 150]}, "Train loss ran away."),
         ({"reward": HALF + [0] * 70}, "Train reward collapsed."),
     ],
 )

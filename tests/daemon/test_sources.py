@@ -197,3 +197,26 @@ def test_a_quiet_log_without_a_plan_may_have_finished(rig, root):
     os.utime(root / "a/metrics.csv", (rig.clock.now() + 1,) * 2)
     rig.poll(3, every=HOUR)
     assert "it may be done. If not, it has crashed or it hangs" in rig.last_text
+
+
+def improving(folder, age=0):
+    rows = [f"{10 * at},120,{loss}\n" for at, loss in enumerate(EVALS[:5])]
+    write(folder / "metrics.csv", "step,max_steps,eval_loss\n" + "".join(rows))
+    os.utime(folder / "metrics.csv", (time.time() - age,) * 2)
+    return folder
+
+
+def test_the_report_of_a_path_does_not_call_a_long_dead_run_active_or_a_success(tmp_path, watcher):
+    assert watcher("report", improving(tmp_path / "live"), "--expect", "improved").code == 0
+    result = watcher("report", improving(tmp_path / "dead", 5 * HOUR), "--expect", "improved")
+    assert result.code == 4
+    assert "dead: quiet, step 40/120, log last written 5 h ago" in result.out
+    assert "Gone quiet at step 40/120; step 40" in result.out
+
+
+@pytest.mark.parametrize("command", ["add", "compare", "replay"])
+def test_a_parent_folder_stands_for_the_runs_in_it(tmp_path, watcher, command):
+    for name in ("a", "deeper/b"):
+        improving(tmp_path / "sweep" / name)
+    found = watcher(command, tmp_path / "sweep", "--json").json
+    assert len(found["runs"] if command == "compare" else found) == 2

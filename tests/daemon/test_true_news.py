@@ -196,3 +196,15 @@ def test_a_judge_that_fails_from_the_start_is_one_message_that_quotes_it(platfor
         rig.poll()
     assert rig.kinds == ["no_signal"]
     assert "401 Unauthorized" in rig.last_text
+
+
+@pytest.mark.parametrize("status", ["failed", "active"])
+def test_a_failed_or_stuck_run_never_meets_expect_improved(platform, rig, watcher, status):
+    run = platform.launch("a", 300)
+    record_evals(run, RISE)
+    rig.poll()
+    assert watcher("report", "a", "--expect", "improved").code == 0
+    run.status = status
+    rig.poll(3, every=3600)
+    assert watcher("report", "a", "--expect", "improved").code == 4
+    assert watcher("report", "a").code == 0

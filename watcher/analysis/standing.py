@@ -27,10 +27,19 @@ def has_failed(run: Run) -> bool:
     return run.ended and (run.phase is Phase.FAILED or run.info.crashed)
 
 
-def is_broken(run: Run, kinds: Sequence[Kind]) -> bool:
-    """Whether the run has failed or is stuck, which no eval turns into a success."""
+def is_abandoned(run: Run) -> bool:
+    """Whether its log had gone quiet short of its planned end before we looked."""
+    return run.state.dormant and not run.ended and (run.steps_left or 0) > 0
+
+
+def is_failed_or_stuck(run: Run, kinds: Sequence[Kind]) -> bool:
     is_stuck = any(kind.severity is Severity.CRITICAL or kind in _UNSEEN for kind in kinds)
-    return is_stuck or run.phase is Phase.FAILED or run.ended_early
+    return is_stuck or has_failed(run) or is_abandoned(run)
+
+
+def is_broken(run: Run, kinds: Sequence[Kind]) -> bool:
+    """Whether the run has failed, is stuck or fell short, which no eval turns into a success."""
+    return is_failed_or_stuck(run, kinds) or run.ended_early
 
 
 def result_phrase(run: Run, kinds: Sequence[Kind] = ()) -> str | None:

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from watcher.analysis.standing import is_failed_or_stuck
 from watcher.cli import options
 from watcher.cli.output import paragraph, print_json, print_table, say, write_page
 from watcher.cli.plot import print_plot
@@ -14,7 +15,7 @@ from watcher.cli.session import open_watcher
 from watcher.core.references import handle
 from watcher.diagnosis.examples import Matched
 from watcher.diagnosis.report import Report
-from watcher.model import Run
+from watcher.model import Outcome, Run
 from watcher.text import plural, sparkline
 from watcher.times import clock_time, duration
 from watcher.web import files
@@ -57,11 +58,16 @@ def report(
         print_json(view)
     elif html is None:
         _print_report(result, called, zone)
-    if view.outcome not in expected:
+    is_no_success = view.outcome is Outcome.IMPROVED and is_failed_or_stuck(
+        result.run, result.trouble
+    )
+    if view.outcome not in expected or (expect and is_no_success):
         raise typer.Exit(options.UNEXPECTED_OUTCOME)
 
 
 def data_age(run: Run) -> str:
+    if run.is_on_disk and not run.ended and run.info.updated_at:
+        return f"log last written {duration(max(0, time.time() - run.info.updated_at))} ago"
     if run.state.polled_at is None:
         return "no data fetched yet"
     return f"data {duration(time.time() - run.state.polled_at)} old"

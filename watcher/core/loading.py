@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from watcher.analysis.curves import Summary
 from watcher.analysis.judgement import summarize_run
+from watcher.analysis.lifecycle.pace import has_gone_quiet
 from watcher.analysis.standing import trouble
 from watcher.config import Settings
 from watcher.core.references import resolve
@@ -43,7 +44,11 @@ def load(workspace: Workspace, reference: str | Run) -> Loaded:
     """Like `load_stored`, but stale data is the last resort: the source is asked first."""
     run = reference if isinstance(reference, Run) else resolve(workspace, reference)
     if not _has_history(run):
-        return fetch(workspace, run)
+        loaded = fetch(workspace, run)
+        if not run.key and has_gone_quiet(loaded.run, time.time(), workspace.settings.rules):
+            quiet = loaded.run.with_state(replace(loaded.run.state, dormant=True))
+            return replace(loaded, run=quiet)
+        return loaded
     if is_stale(workspace, run):
         try:
             source = workspace.source_of(run).within(_REFRESH_TIMEOUT)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from watcher.analysis.judgement import overrides_for
-from watcher.analysis.lifecycle.pace import stall_limit
+from watcher.analysis.lifecycle.pace import has_gone_quiet
 from watcher.core import patterns, references
 from watcher.core.loading import read_whole
 from watcher.core.runs import RunView, judged_by, run_views
@@ -22,7 +22,6 @@ from watcher.model import (
     Choices,
     DaemonStatus,
     EvalOverrides,
-    Pace,
     PollState,
     Reading,
     Run,
@@ -197,7 +196,7 @@ def _first_sight(
     if run.ended:
         is_history = is_import or now - (updated_at or created_at or now) > DAY
     else:
-        is_history = now - (updated_at or now) > stall_limit(Pace(), workspace.settings.rules)
+        is_history = has_gone_quiet(run, now, workspace.settings.rules)
     state = PollState(
         listed=run.source.id != FILES,
         dormant=is_history,

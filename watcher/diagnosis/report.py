@@ -73,6 +73,8 @@ class Report:
             return None
         if run.ended:
             return f"{headline(run).lower()}{run.at_step}"
+        if not self.trouble:
+            return f"gone quiet{run.at_step}"
         return f"in trouble ({describe_trouble(self.trouble)})"
 
     @property

@@ -27,6 +27,11 @@ def stall_limit(pace: Pace, rules: Rules) -> float:
     return max(_SHORTEST_LIMIT, _GAPS_OF_PATIENCE * max(pace.longest_gaps))
 
 
+def has_gone_quiet(run: Run, now: float, rules: Rules) -> bool:
+    """For a run that was never polled: whether its source's last change is a stall's time ago."""
+    return not run.ended and now - (run.info.updated_at or now) > stall_limit(Pace(), rules)
+
+
 def at_first_sight(run: Run, now: float) -> Pace:
     has_waited = run.phase is Phase.PENDING and run.info.created_at
     return Pace(quiet_for=max(0.0, now - (run.info.created_at or now)) if has_waited else 0.0)
