@@ -128,6 +128,12 @@ def test_examples_prove_a_gain_that_two_evals_cannot():
     assert describe_evidence(summary)[-1] == "Gain at step 10: +0.12 ± 0.05 on 200 examples."
 
 
+def test_a_worse_run_shows_the_interval_that_makes_it_worse():
+    summary = paired([passing(100), passing(100), passing(70)])
+    assert summary.outcome == "worse"
+    assert describe_evidence(summary)[-1].startswith("Gain at step 20: -0.15 ± ")
+
+
 def test_examples_refute_a_gain_that_a_smooth_curve_suggests():
     counts = [100, 103, 106, 109, 112, 115]
     columns = [random.Random(count).sample(passing(count), 200) for count in counts]

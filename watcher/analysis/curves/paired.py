@@ -45,6 +45,8 @@ def with_examples(summary: Summary, rewards: ExampleRewards) -> Summary:
         verdict = summary.verdict
     elif final_gain and -final_gain.gain > final_gain.margin:
         verdict = Verdict.WORSE
+    # The interval that is shown is the one that the verdict rests on.
+    shown = final_gain if verdict is Verdict.WORSE and final_gain else gain
 
     is_past_best = summary.is_past_best
     if summary.best and summary.scores and (lead := paired_gain(rewards, last, best, candidates)):
@@ -52,7 +54,7 @@ def with_examples(summary: Summary, rewards: ExampleRewards) -> Summary:
         is_past_best = lead.gain > max(lead.margin, SLIGHT * size)
         # As on the curve alone: a run in decline, or with its whole gain lost, has not improved.
         is_past_best |= lead.gain >= gain.gain or summary.fall(last) is not None
-    return replace(summary, by_examples=ByExamples(gain, verdict, is_past_best))
+    return replace(summary, by_examples=ByExamples(shown, verdict, is_past_best))
 
 
 def paired_gain(
