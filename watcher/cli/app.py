@@ -154,7 +154,11 @@ def main(args: list[str] | None = None) -> None:
 def _run(args: list[str]) -> int:
     """Returns the exit code. Without `--json`, Typer shows its own errors, with the usage."""
     try:
-        return app(args, prog_name="watcher", standalone_mode=not remarks.as_json) or 0
+        try:
+            return app(args, prog_name="watcher", standalone_mode=not remarks.as_json) or 0
+        finally:
+            if sys.stdout:
+                sys.stdout.flush()  # here, where a reader that has left is still caught
     except WatcherError as error:
         return remarks.fail(str(error), error.exit_code)
     except typer.Abort:
