@@ -227,3 +227,18 @@ def test_an_edit_does_not_shorten_a_grace_that_was_announced(platform, rig, anno
     assert platform.requests["cancel"] == 0
     train_on(rig, announced, 12)
     assert platform.requests["cancel"] == 1
+
+
+def test_a_stop_that_was_vetoed_while_the_channel_was_down_is_not_announced_later(
+    platform, rig, watcher, webhook
+):
+    run, webhook.status = platform.launch("a", 300), 503
+    record_evals(run, RISE + FALL)
+    watcher("add", run.id, "--auto-stop")
+    rig.poll(2)
+    assert any("AUTO-STOP a" in message["title"] for message in webhook.attempts)
+    watcher("keep", "a")
+    rig.poll()
+    webhook.status = 200
+    rig.poll(2, every=15 * MINUTE)
+    assert [title.split(":")[0] for title in webhook.titles] == ["EVAL FALLING a"]

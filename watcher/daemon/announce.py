@@ -88,12 +88,14 @@ class Announcer:
         thread = db.outbox.of_thread(condition.alert_id)
         if not cleared.still_news:
             reason = "it no longer held by the time it could be sent"
+            # One that was attempted may have half arrived, and is sent whole unless a recovery
+            # stands in for it, or it announces a stop that is no longer to come.
+            is_void = cleared.notice or cleared.name == Kind.AUTO_STOP
             db.outbox.save(
                 *(
                     replace(d, state=DeliveryState.SKIPPED, last_error=reason)
                     for d in thread
-                    # One that was attempted may have half arrived; a recovery stands in for it.
-                    if d.state is DeliveryState.PENDING and (cleared.notice or not d.attempts)
+                    if d.state is DeliveryState.PENDING and (is_void or not d.attempts)
                 )
             )
         if cleared.notice is None:
