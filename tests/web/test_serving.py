@@ -2,10 +2,12 @@
 
 import os
 import re
+import signal
 import socket
 import subprocess
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import httpx
 import pytest
@@ -72,3 +74,24 @@ def test_the_command_serves_without_a_daemon_and_opens_a_browser(taken, configur
             web.terminate()
     assert (reply.status_code, reply.url.path) == (200, "/watcher/")
     assert "not running" in reply.text and 'href="/watcher/static/style.css"' in reply.text
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="finds the daemon's child in /proc")
+def test_a_frozen_page_delays_no_alert_and_a_dead_one_comes_back(
+    platform, webhook, taken, configure, start_daemon
+):
+    port, run = taken.getsockname()[1], platform.launch("a")
+    taken.close()
+    configure(f'[web]\nlisten = {port}\n[[channels]]\nname = "hook"\nurl = "{webhook.url}"')
+    daemon = start_daemon()
+    eventually(lambda: "The page is at" in daemon.log and platform.requests["details"])
+    threads = Path(f"/proc/{daemon.process.pid}/task").glob("*/children")
+    [page] = [int(pid) for children in threads for pid in children.read_text().split()]
+    os.kill(page, signal.SIGSTOP)
+    try:
+        run.status = "failed"
+        eventually(lambda: webhook.received)
+    finally:
+        os.kill(page, signal.SIGKILL)
+    eventually(lambda: status_of(f"http://127.0.0.1:{port}/healthz") == 200, within=60)
+    assert "The page ended with code -9" in daemon.log

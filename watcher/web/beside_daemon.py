@@ -15,7 +15,7 @@ from watcher.config.web import Web
 log = logging.getLogger(__name__)
 
 _LOOK_EVERY = 1.0
-_RESTART_AFTER = 10.0  # since the last start, so that a page that cannot start costs little
+_RESTART_AFTER = 5.0  # since the last start, so that a page that cannot start costs little
 
 
 @contextmanager
