@@ -1,5 +1,6 @@
 """A real daemon, real mail and real Chromium. Run with `make browser`."""
 
+import math
 import re
 import shutil
 import socket
@@ -176,6 +177,20 @@ def test_a_refresh_keeps_the_readers_place_and_owns_up_when_it_fails(
     served.daemon.terminate()
     expect(page.get_by_role("alert")).to_contain_text("cannot be reached. This page is stale")
     expect(page.locator("#health")).to_be_hidden()
+
+
+def test_odd_curves_are_drawn(served, open_page, expect, platform):
+    curves = [[0.5], [0.0] * 5, [math.nan] * 5, [1e308, 1e29, -1e29, 5e-324], [5e-324, 1e-323] * 2]
+    for n, evals in enumerate(curves):
+        record_evals(platform.launch(f"gsm-odd-{n}"), evals)
+    page = open_page(served.link, **PHONE)
+    expect(page.locator(".run")).to_have_count(8)
+    expect(page.get_by_text("No eval yet")).to_have_count(0)
+    for path in (*(f"/runs/gsm-odd-{n}" for n in range(len(curves))), "/compare?group=gsm"):
+        page.goto(served.url + path)
+        page.locator("#chart .plot").press("ArrowLeft")
+        expect(page.locator("#chart figcaption")).to_contain_text("Step ")
+        assert fits_its_width(page), path
 
 
 def test_promtool_accepts_the_metrics_and_the_guides_rule(served, watcher, tmp_path):
