@@ -97,12 +97,13 @@ class Scores:
     def _fall_over(self, width: int, caution: float) -> Fall | None:
         if 2 * width > len(self.values):
             return None
-        (lowest, peak), latest = self.levels.span(width, spare=width), self.values[-width:]
-        level = mean(latest)
-        size, strictness = self.size(peak, min(lowest, level)), _STRICTNESS[self.sensitivity]
+        latest, strictness = self.values[-width:], _STRICTNESS[self.sensitivity]
+        high = sorted(latest, reverse=True)[width // 5]  # four in five of the evals are no higher
+        if (best := self.levels.span(1)[1]) - high <= strictness * MATERIAL * abs(best):
+            return None  # not far even from the best single eval, so no peak need be looked for
 
-        # Four in five of the evals are at least this far down.
-        depth = peak - sorted(latest, reverse=True)[width // 5]
+        (lowest, peak), level = self.levels.span(width, spare=width), mean(latest)
+        size, depth = self.size(peak, min(lowest, level)), peak - high
         is_climbing_back = peak - latest[-1] < (peak - min(latest[-3:])) / 2
         if is_climbing_back or not depth > strictness * MATERIAL * size:
             return None

@@ -34,12 +34,13 @@ def _records(summary: Summary) -> tuple[tuple[int, float], ...]:
     """The first eval, the best, and between them each that adds a fair share of the gain."""
     if not (summary.metric and summary.best and summary.curve):
         return ()
-    (first, *rest), sign = summary.curve.points(), summary.metric.sign
-    found, least = [first], abs(summary.best.value - first.value) / _MOST_RECORDS
-    for point in rest:
-        if sign * (point.value - found[-1].value) > least or point == summary.best:
-            found.append(point)
-    return tuple((step, value) for step, value in found)
+    curve, sign = summary.curve, summary.metric.sign
+    points = zip(curve.steps, curve.values, strict=True)
+    found, least = [next(points)], abs(summary.best.value - curve.values[0]) / _MOST_RECORDS
+    for step, value in points:
+        if sign * (value - found[-1][1]) > least or step == summary.best.step:
+            found.append((step, value))
+    return tuple(found)
 
 
 def outcome_phrase(judged: Judged) -> str:
