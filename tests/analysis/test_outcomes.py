@@ -157,3 +157,9 @@ def test_examples_that_cannot_help_change_nothing():
     assert with_examples(summary, {0: {"a": 0.0}, 50: {"a": 1.0}}) == summary
     assert steps_to_pair(judged(evals(RISE, "accuracy"))) == []
     assert steps_to_pair(summarize(evals(RISE), EvalOverrides(baseline=0.2))) == []
+
+
+def test_a_short_run_that_is_best_at_its_first_trained_eval_peaked_early():
+    summary = judged(evals([5.5, 3, 3.6, 4.8, 5.6, 6.1], "loss"))
+    assert (summary.outcome, summary.keep_step) == ("peaked_early", 10)
+    assert judged(evals([5.5, 3, 5.4, 5.5, 5.6, 6.1], "loss")).keep_step is None

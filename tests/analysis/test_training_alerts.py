@@ -326,3 +326,18 @@ def test_a_high_spike_that_is_healing_has_not_exploded():
 def test_a_collapse_says_once_that_the_reward_stands_still():
     [notice] = notices(logged({"reward": HALF + [0] * 70}))
     assert sum("since step 100" in text for text in notice.lines) == 1
+
+
+@pytest.mark.parametrize(("level", "title"), [(0, "NO SIGNAL"), (8, "DIVERGING")])
+def test_a_plainly_dead_loss_that_is_logged_every_500_steps_takes_three_points(level, title):
+    healthy = line(2, 0.7, points=8)
+    assert not titles({"train": {"loss": series(healthy + [level] * 2, every=500)}})
+    [said] = titles({"train": {"loss": series(healthy + [level] * 3, every=500)}})
+    assert said.startswith(title)
+
+
+def test_the_step_to_keep_is_never_after_the_breakdown():
+    evals = {"loss": [2, 1.6, 1.3, 1.2, 1.19, 1.19]}
+    history = logged({"loss": curve(2, 1, points=35) + [0] * 20}, evals)
+    summary = summarize(history, EvalOverrides())
+    assert (summary.divergence.step, summary.keep_step) == (35, 30)

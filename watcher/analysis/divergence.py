@@ -174,9 +174,11 @@ def runaway(loss: Series, patience: float = 1.0) -> Shift | None:
         return None
     points = shifts.stay(values, lambda value: value > bound)
     enough = max(_RUNAWAY_POINTS, shifts.stretch_width(values) // 2)
-    recent = values[-FEWEST_POINTS:]
-    has_exploded = min(recent) > _EXPLODED * opening and now >= median(recent[:3])
-    if not shifts.lasts(loss, points, 0 if has_exploded else patience * enough):
+    far_up = shifts.streak(values, lambda value: value > _EXPLODED * opening)
+    has_exploded = shifts.spans_long(loss, far_up) or (
+        far_up >= FEWEST_POINTS and now >= median(values[-FEWEST_POINTS:][:3])
+    )
+    if not (has_exploded or shifts.lasts(loss, points, patience * enough)):
         return None
     third = max(2, points // 3)
     earlier, later = median(values[-2 * third : -third]), shifts.latest(values, third)
@@ -189,7 +191,8 @@ def runaway(loss: Series, patience: float = 1.0) -> Shift | None:
 def zero_loss(loss: Series, patience: float = 1.0) -> Shift | None:
     """A supervised loss that is exactly zero from the start, or has dropped there at once."""
     points = shifts.streak(loss.values, lambda value: value == 0)
-    if not shifts.lasts(loss, points, patience * _ZERO_LOSS_POINTS):
+    enough = patience * _ZERO_LOSS_POINTS
+    if not (shifts.lasts(loss, points, enough) or shifts.spans_long(loss, points)):
         return None
     if points == len(loss):
         return Shift(loss.steps[0], 0.0, 0.0)

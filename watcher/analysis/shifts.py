@@ -17,6 +17,7 @@ _STRETCHES = 20
 _EXCEPTION_COST = 3  # a stay may have one exception in four points
 _GIVE_UP = 4 * _EXCEPTION_COST
 _LONG_IN_STEPS = 100
+_FEWEST_IF_PLAIN = 3
 _BY_CHANCE = 1e-6
 _GAIN = 0.03  # of the earlier score
 
@@ -69,6 +70,11 @@ def lasts(series: Series, points: int, enough: float) -> bool:
     if points < max(FEWEST_POINTS, enough / 2):
         return False
     return points >= enough or series.steps[-1] - series.steps[-points] >= _LONG_IN_STEPS
+
+
+def spans_long(series: Series, points: int) -> bool:
+    """Whether the latest `points` suffice in a sparse log, for values that no healthy run has."""
+    return points >= _FEWEST_IF_PLAIN and series.steps[-1] - series.steps[-points] >= _LONG_IN_STEPS
 
 
 def is_out_of_character(flags: Iterable[bool]) -> bool:

@@ -30,14 +30,18 @@ def summarize(history: History, overrides: EvalOverrides) -> Summary:
     if summary.divergence and _is_overconfident(summary, history):
         summary = replace(summary, divergence=None)
 
+    def before(step: int) -> Summary:
+        return summarize_curve(metric, evals.until(step - 1), overrides.baseline)
+
     found = [summary.divergence] if summary.divergence else []
     score = Series(summary.curve.steps, summary.scores.values if summary.scores else [])
     if broken := breakdown(history, score):
-        found.append(Divergence(*broken))
+        step, cause = broken
+        is_best_later = summary.best and summary.best.step >= step
+        found.append(Divergence(step, cause, before(step) if is_best_later else None))
     if dead := dead_component(history):
         name, step = dead
-        before = summarize_curve(metric, evals.until(step - 1), overrides.baseline)
-        found.append(Divergence(step, f"the {name} part of the reward died", before))
+        found.append(Divergence(step, f"the {name} part of the reward died", before(step)))
     return replace(summary, divergence=min(found, key=lambda one: one.step, default=None))
 
 

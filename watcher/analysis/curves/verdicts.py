@@ -91,8 +91,10 @@ def _is_arch(scores: Scores, baseline: float, trained: list[float]) -> bool:
     values, best = [baseline, *trained], max(trained)
     top = values.index(best)
     rise, fall = values[: top + 1], values[top:]
-    if top < 2 or rise != sorted(rise) or fall != sorted(fall, reverse=True):
+    if not top or rise != sorted(rise) or fall != sorted(fall, reverse=True):
         return False
+    if top == 1:  # no eval shows the rise, so the one after the best must vouch for it
+        best = fall[:2][-1]
     has_known_scale = scores.is_loss or 0 <= min(values) <= best <= 1
     sure = max(_SURE_GAIN, CLIFF * max(abs(best), abs(baseline)))
     # The longer the curve, the less likely it is to take this shape by chance.
