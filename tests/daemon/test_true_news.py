@@ -87,6 +87,16 @@ def test_a_flapping_status_goes_quiet_and_its_last_word_is_told(platform, rig, o
     assert rig.kinds[5:] == ["recovered"] * ends_well
 
 
+def test_a_flapping_run_does_not_recover_while_it_is_missing(platform, rig):
+    run = platform.launch("a")
+    for status in ["active", *["failed", "active"] * 3]:
+        run.status = status
+        rig.poll()
+    del platform.runs[run.id]
+    rig.poll(8, every=180)
+    assert rig.kinds[5:] == ["run_missing"]
+
+
 def test_a_new_sort_of_ending_is_told_at_once_even_of_a_flapping_run(platform, rig):
     run = platform.launch("a")
     for status in [*["active", "stalled"] * 5, "out_of_credits"]:

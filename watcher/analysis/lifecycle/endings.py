@@ -53,7 +53,8 @@ def revived(run: Run, poll: PollContext) -> tuple[Run, list[Finding]]:
         return run, []
     if _ENDED not in poll.open:
         return run.with_state(replace(state, announced_status=run.info.status)), []
-    if run.phase is Phase.UNKNOWN or flapping.must_wait(run, poll):
+    is_seen = state.listed or poll.is_good_poll
+    if not is_seen or run.phase is Phase.UNKNOWN or flapping.must_wait(run, poll):
         return run, []
     was = (state.announced_status or "unknown").replace("_", " ")
     notice = recovery(f"{run.label}: {run.status} again", f"It had ended; its status was {was}.")
