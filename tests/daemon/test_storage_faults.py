@@ -85,6 +85,22 @@ def test_no_auto_stop_acts_on_a_file_that_commands_no_longer_see(platform, rig, 
     assert platform.requests["cancel"] == 0
 
 
+def test_a_run_that_fails_as_the_database_is_lost_is_told_of(
+    platform, daemon, webhook, watcher, database
+):
+    run = platform.launch("a")
+    platform.launch("history", status="failed", created_at=0)
+    eventually(lambda: platform.requests["details"] > 2)
+    lists = platform.requests["list"]
+    eventually(lambda: platform.requests["list"] > lists + 1)
+    daemon.process.send_signal(signal.SIGSTOP)
+    database.unlink()
+    run.status = "failed"
+    daemon.process.send_signal(signal.SIGCONT)
+    eventually(lambda: any(title.startswith("FAILED a") for title in webhook.titles))
+    assert [stored["name"] for stored in watcher("list", "--json").json] == ["a"]
+
+
 def test_health_sees_the_alarm_and_its_advice_works(daemon, webhook, watcher, database):
     with closing(sqlite3.connect(database, timeout=30)) as other:  # the status can still be saved
         refuse = "SELECT RAISE(ABORT, 'out of order')"

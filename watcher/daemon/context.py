@@ -33,7 +33,10 @@ class Context:
     clock: Clock = field(default_factory=Clock)
     listeners: list[threading.Event] = field(default_factory=list)  # set when there are alerts
     is_one_off: bool = False  # one poll and delivery, as under cron
-    last_alert_id: int = 0  # kept apart from the database, which may be lost
+    # These are kept apart from the database, which may be lost.
+    last_alert_id: int = 0
+    followed: dict[str, list[str]] = field(default_factory=dict)  # unsettled runs' ids, by source
+    followed_before: frozenset[str] = frozenset()  # all of those, as the database was lost
 
     def __post_init__(self) -> None:
         # Not the bound method, because an edited config replaces the settings.

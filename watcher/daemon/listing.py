@@ -67,11 +67,11 @@ class Listing:
         return (has_changed or is_waiting) and not head.purged
 
     def discovered(self, heads: Sequence[RunHead]) -> Iterator[Run]:
-        """The runs that are new to us. Ended ones count only if launched on our watch."""
+        """The runs that are new to us. Ended ones count only if they ended on our watch."""
         settings, known = self._context.settings, {head.id for head in heads}
         for info in self.runs.values():
             is_history = info.phase.has_ended and (info.created_at or 0) < self._discovering_since
-            if info.id in known or is_history:
+            if info.id in known or (is_history and info.id not in self._context.followed_before):
                 continue
             watch = settings.policy_of(info.name or info.id).watch
             if settings.poll.discover if watch is None else watch:

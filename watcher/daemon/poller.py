@@ -116,6 +116,7 @@ class Poller:
         # Before the list, so that what a poll saves meanwhile is not undone by older news.
         with context.store.reading() as db:
             heads = db.runs.heads(self.source.info.id)
+        context.followed[self.source.info.id] = [h.id for h in heads if h.watched and not h.settled]
         has_list = listing.refresh(schedule.lag(now), len(schedule.turns))
         schedule.keep_only({head.id: head.key for head in heads if self._needs_polls(head)}, now)
         if has_list:

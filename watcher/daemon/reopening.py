@@ -1,9 +1,11 @@
 """Opening the daemon's database, and starting over if that is deleted, emptied or replaced."""
 
+import json
 import logging
 import os
 import signal
 import sys
+from itertools import accumulate, chain
 from typing import NoReturn
 
 from watcher.config import Settings
@@ -17,7 +19,9 @@ from watcher.text import clip
 
 log = logging.getLogger(__name__)
 
-_LAST_ALERT = "_WATCHER_LAST_ALERT"  # all that the old process hands to the new one
+# All that the old process hands to the new one.
+_LAST_ALERT, _FOLLOWED = "_WATCHER_LAST_ALERT", "_WATCHER_FOLLOWED"
+_LONGEST_VARIABLE = 100_000  # Linux starts no program with one of 128 KB
 
 
 def open_context(settings: Settings) -> Context:
@@ -38,10 +42,14 @@ def open_context(settings: Settings) -> Context:
     return context
 
 
-def start_over(last_alert_id: int) -> NoReturn:
+def start_over(context: Context) -> NoReturn:
     """Replaces the process, since closing the old connections could write into the new file."""
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    os.execve(sys.executable, sys.orig_argv, os.environ | {_LAST_ALERT: str(last_alert_id)})
+    ids = list(chain(*context.followed.copy().values()))
+    sizes = accumulate(len(json.dumps([run_id])) for run_id in ids)
+    fitting = ids[: sum(size <= _LONGEST_VARIABLE for size in sizes)]
+    handed = {_LAST_ALERT: str(context.last_alert_id), _FOLLOWED: json.dumps(fitting)}
+    os.execve(sys.executable, sys.orig_argv, os.environ | handed)
 
 
 def has_started_over() -> bool:
@@ -63,4 +71,5 @@ def _tell_of_reopening(context: Context) -> None:
         title = "DATABASE REPLACED: the watcher has started over"
         notice = Notice(Kind.CONFIG_ERROR, title, tuple(lines), "watcher list", Severity.CRITICAL)
         announcer.about_watcher([Firing(notice)])
+    context.followed_before = frozenset(json.loads(os.environ.pop(_FOLLOWED, "[]")))
     del os.environ[_LAST_ALERT]

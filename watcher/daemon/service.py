@@ -84,7 +84,7 @@ class Service:
         context.store.seal()
         if not (self._stopping or code):
             log.error("%s was deleted or replaced; starting over", context.store.path)
-            reopening.start_over(context.last_alert_id)
+            reopening.start_over(context)
         log.info("Stopped")
         return code
 
