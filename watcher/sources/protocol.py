@@ -42,7 +42,9 @@ class Source(ABC):
         """What is new in the run since `cursor`, or with None its whole history.
 
         `run` is what is known so far. A read may be thrown away, so the same cursor can come
-        again. With `recheck`, a source whose quick check could miss a change looks properly.
+        again, and points that come with an unchanged cursor are not stored.
+
+        With `recheck`, a source whose quick check could miss a change looks properly.
         """
 
     @abstractmethod

@@ -11,6 +11,7 @@ from watcher.text import number, plural
 from watcher.times import duration
 
 _SLOW_EACH, _SLOW_TYPICALLY, _QUICK_AGAIN = 3.0, 4.0, 2.0  # times the usual time for a step
+_SLOW_POLLS = 5
 _MOVES_TO_RECOVER = 3
 
 
@@ -89,6 +90,9 @@ def _slowdown(run: Run, poll: PollContext) -> Iterator[Finding]:
         return
     usual = pace.usual.per_step
     if pace.moves < RECENT_MOVES + MOVES_TO_KNOW_PACE or not usual or len(recent) < RECENT_MOVES:
+        return
+    # A folder is read whenever it has grown, so its six moves can be over in no time.
+    if sum(move.seconds for move in pace.recent) < _SLOW_POLLS * poll.settings.poll.progress_every:
         return
     if min(recent) >= _SLOW_EACH * usual and median(recent) >= _SLOW_TYPICALLY * usual:
         began = (run.latest_step or 0) - round(sum(move.steps for move in pace.recent))
