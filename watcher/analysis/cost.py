@@ -110,7 +110,7 @@ def describe_total(each: Sequence[Spending | None]) -> str | None:
     text = f"Cost: about {so_far} ({_time(hours)})" if is_priced else f"Active for about {so_far}"
     if any(s.hours_after_keep for s in known):
         late = total([(s.hours_after_keep, s.cost_after_keep) for s in known])
-        text += f", {late} of it after the steps to keep"
+        text += f"; {late} of that came after the steps to keep"
     if any(s.projected_hours for s in known):
         end = total([(s.projected_hours or s.hours, s.projected_cost or s.cost) for s in known])
         text += f"; about {end} by the end"

@@ -103,6 +103,9 @@ def gain_phrase(paired: PairedGain) -> str:
     """Such as "+0.12 ± 0.03 on 374 examples". The gain has no more decimals than its error."""
     scale = paired.margin or abs(paired.gain) or 1.0
     decimals = max(0, -math.floor(math.log10(scale / 2.5)))
+    # Rounding must not hide which of the two is larger, since the verdict rests on that.
+    if round(abs(paired.gain), decimals) == round(paired.margin, decimals) and paired.margin:
+        decimals += 1
     gain = round(paired.gain, decimals) + 0.0  # never "-0.00"
     examples = plural(paired.examples, "example")
     return f"{gain:+.{decimals}f} ± {paired.margin:.{decimals}f} on {examples}"

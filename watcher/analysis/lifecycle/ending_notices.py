@@ -5,7 +5,7 @@ from watcher.analysis.external import describe_external
 from watcher.analysis.lifecycle.observation import Evidence, PollContext
 from watcher.analysis.logs import decisive_line
 from watcher.model import RUN, Ability, Kind, Notice, Outcome, Phase, Run, Severity, StopStage
-from watcher.text import plural
+from watcher.text import number, plural
 
 _EARLY = 0.1  # of the planned steps
 _BILLING = (Kind.OUT_OF_CREDITS, Kind.BILLING_ERROR)
@@ -76,12 +76,20 @@ def _broken_off(run: Run, summary: Summary) -> str:
     return f"{headline(run)} {run.label}{run.at_step}{keep}"
 
 
+def _figures(summary: Summary) -> str | None:
+    """With the last eval, if that and not the best is the step to keep."""
+    best, keep = describe_best(summary), summary.keep
+    if best and keep and keep != summary.best:
+        return f"{best} Step {keep.step} scored {number(keep.value)}."
+    return best
+
+
 def _stopped(run: Run, summary: Summary) -> Notice:
     if run.stop_stage is not StopStage.DONE:
         title = f"STOPPED {run.label}{run.at_step}, as you asked{_outcome(summary)}"
         return Notice(Kind.CANCELLED, title, tuple(describe_evidence(summary)), _REPORT)
     saved = run.steps_left is not None and f"{plural(run.steps_left, 'step')} not spent."
-    lines = tuple(filter(None, [describe_best(summary), saved or None]))
+    lines = tuple(filter(None, [_figures(summary), saved or None]))
     return Notice(Kind.AUTO_STOP, _broken_off(run, summary), lines, f"watcher checkpoint {RUN}")
 
 
@@ -96,7 +104,7 @@ def _ended_early(run: Run, summary: Summary) -> Notice:
         why = "The trainer closed its log far short of its steps, as early stopping does."
     else:
         why = f"{claim} it ended far short of its steps."
-    lines = tuple(filter(None, [why, run.state.failure_cause, describe_best(summary)]))
+    lines = tuple(filter(None, [why, run.state.failure_cause, _figures(summary)]))
     return Notice(Kind.COMPLETE, _broken_off(run, summary), lines, _LOGS, severity)
 
 
@@ -114,7 +122,7 @@ def _failed(run: Run, summary: Summary) -> Notice:
     else:
         advice = "Read the logs, fix the cause, then validate and launch again."
     activity = run.info.activity and f"Last activity: {run.info.activity}"
-    lines = filter(None, [run.state.failure_cause, activity, describe_best(summary), advice])
+    lines = filter(None, [run.state.failure_cause, activity, _figures(summary), advice])
     return Notice(kind, _broken_off(run, summary), tuple(lines), next_step)
 
 

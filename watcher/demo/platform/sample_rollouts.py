@@ -9,7 +9,8 @@ from typing import Any
 
 from watcher.demo.platform.runs import HostedExample, HostedExternalEval, HostedRollout, HostedRun
 
-_SERVICES = ("billing", "search", "ingest", "gateway", "ledger", "mailer", "scheduler", "archive")
+_KINDS = ("billing", "search", "ingest", "gateway", "ledger", "mailer", "scheduler", "archive")
+_SERVICES = tuple(f"{region}-{kind}" for region in ("eu", "us", "asia") for kind in _KINDS)
 _TEAMS = ("Payments", "Discovery", "Pipelines", "Edge")
 _LOOKUPS = (
     ("How long does the {} service keep its logs?", "{} days", "Logs are kept for {}."),
