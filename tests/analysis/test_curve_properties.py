@@ -1,7 +1,7 @@
 from itertools import accumulate
 
 from curve_kit import evals, kinds, line, noisy, poll, replayed, run_of, series, steps_of
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from watcher.analysis.curves import describe_outcome, summarize
@@ -31,6 +31,7 @@ def both(name, eval_values, train_values):
 
 @quick
 @given(names, st.lists(st.tuples(anything, anything), min_size=1, max_size=3), plans)
+@example("reward", [([0, -0.2, -0.3, -0.5], [0.0]), ([-1.0, 0.0, 0.0, 0.0, 0.0], [0.0])], None)
 def test_polling_the_same_data_again_adds_nothing(name, polls, total_steps):
     held = {}
     for eval_values, train_values in polls:  # unrelated curves stand for any revision or rewind

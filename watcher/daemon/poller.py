@@ -154,10 +154,11 @@ class Poller:
             progress = Progress() if info and info.phase is Phase.PENDING else None
             said = info and replace(info, revision=None)  # which is to say how far we have read
             news.append(Observation(run, context.clock.now(), said, bool(info), progress, elapsed))
-        for run in self._record(news).values():
-            if run.phase is not Phase.PENDING or not run.state.listed:
-                turn = self._schedule.turns.setdefault(run.id, Turn(run.key, now))
-                self._schedule.set_due(turn, min(turn.due, now))
+        for start in range(0, len(news), _MOST_QUEUED):  # so that others get to write meanwhile
+            for run in self._record(news[start : start + _MOST_QUEUED]).values():
+                if run.phase is not Phase.PENDING or not run.state.listed:
+                    turn = self._schedule.turns.setdefault(run.id, Turn(run.key, now))
+                    self._schedule.set_due(turn, min(turn.due, now))
 
     def _start_ending(self, run: Run, info: RunInfo, now: float) -> None:
         earlier = self._schedule.turns.get(run.id) or Turn(run.key, now)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from watcher.analysis.detectors.collapse import describe_zeros_with_errors, reward_collapse
 from watcher.analysis.detectors.component_collapse import component_collapse
@@ -18,7 +19,7 @@ from watcher.analysis.detectors.stopped import series_stopped
 from watcher.analysis.detectors.thresholds import missing_scalars, thresholds
 from watcher.analysis.detectors.unjudged import no_eval_metric
 from watcher.config.settings import Rules
-from watcher.model import Condition, Finding, Firing, History, Kind, LogEntry, Run
+from watcher.model import Cleared, Condition, Finding, Firing, History, Kind, LogEntry, Run
 
 __all__ = [
     "ALL",
@@ -43,7 +44,8 @@ _OF_TRAINING: tuple[Detector, ...] = (
 )
 BETWEEN_EVALS: tuple[Detector, ...] = (*_OF_TRAINING, thresholds)
 """The only detectors whose answer can change without a new eval."""
-ALL: tuple[Detector, ...] = (*BETWEEN_EVALS, no_eval_metric, eval_flat, eval_peak, eval_decline)
+_REMARKS: tuple[Detector, ...] = (eval_flat, eval_peak)
+ALL: tuple[Detector, ...] = (*BETWEEN_EVALS, no_eval_metric, *_REMARKS, eval_decline)
 
 _QUOTING_LOGS = {Kind.NO_SIGNAL, Kind.REWARD_COLLAPSE, Kind.COMPONENT_COLLAPSE, Kind.DIVERGING}
 
@@ -61,6 +63,12 @@ def detect(
     findings = _look(inputs, detectors)
     if not findings:
         return []
+    if closing := {f.name for f in findings if isinstance(f, Cleared)} & open_conditions.keys():
+        # A remark that an open condition held back is due now, and not at the next poll.
+        still_open = {name: held for name, held in open_conditions.items() if name not in closing}
+        remarks = [detector for detector in detectors if detector in _REMARKS]
+        freed = _look(replace(inputs, open_conditions=still_open), remarks)
+        findings += [finding for finding in freed if finding not in findings]
     of_training = [detector for detector in detectors if detector in _OF_TRAINING]
     return merge(inputs, findings, lambda other: _look(other, of_training))
 

@@ -52,7 +52,9 @@ class FolderSource(Source):
 
     def read(self, run: RunInfo, cursor: str | None, recheck: bool = False) -> Reading:
         found = self._run(run.id)
-        info = replace(_info(found), checkpoints=tuple(self.checkpoints(run.id)))
+        steps = tuple(self.checkpoints(run.id))
+        # A loose file, such as an export, says nothing about where its checkpoints are.
+        info = replace(_info(found), checkpoints=steps if steps or Path(run.id).is_dir() else None)
         return read_run(info, found.logs, cursor, is_watched=self._root is not None)
 
     def launch_args(self, run_id: str) -> dict[str, object]:
