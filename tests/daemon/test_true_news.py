@@ -218,3 +218,20 @@ def test_a_failed_or_stuck_run_never_meets_expect_improved(platform, rig, watche
     rig.poll(3, every=3600)
     assert watcher("report", "a", "--expect", "improved").code == 4
     assert watcher("report", "a").code == 0
+
+
+def test_a_run_that_never_had_a_signal_says_so_at_its_end_and_in_the_digest(platform, rig, watcher):
+    run = platform.launch("a", 100)
+    for step in range(100):
+        run.record(step, train={"reward": 0.0})
+    rig.poll()
+    run.status = "complete"
+    rig.poll(4)
+    assert rig.last_text.startswith("COMPLETE a: no learning signal from step 0")
+    assert "COMPLETE a: no learning signal from step 0." in watcher("digest").out
+
+
+def test_the_digest_does_not_call_a_stuck_run_running(platform, rig, watcher):
+    record_evals(platform.launch("a", 300), RISE)
+    rig.poll(3, every=3600)
+    assert watcher("digest", "--json").json["lines"][0].startswith("STUCK a at step 90/299")

@@ -17,6 +17,7 @@ from watcher.times import clock_time, duration
 _MOST_RUNS = 40
 _MOST_OUTAGES = 5
 _NEED_THE_USER = ("failed", "running with trouble", "diverged", "cut short")
+_NOT_RUNNING = {Kind.NO_PROGRESS: "STUCK", Kind.RUN_MISSING: "MISSING"}
 _SECTIONS = (*_NEED_THE_USER, "declined", "finished", "running")
 
 
@@ -133,7 +134,8 @@ def _section(run: Run, found: Sequence[Kind]) -> str:
 
 def _line(run: Run, found: Sequence[Kind], now: float, settings: Settings) -> str:
     is_plain_completion = headline(run) == "COMPLETE" and run.snapshot
-    start = f"{headline(run)} {run.label}{'' if is_plain_completion else run.at_step}"
+    word = next((_NOT_RUNNING[kind] for kind in found if kind in _NOT_RUNNING), headline(run))
+    start = f"{word} {run.label}{'' if is_plain_completion else run.at_step}"
     result, polled_at = result_phrase(run, found), run.state.polled_at
     sentences = [f"{start}: {result}" if result else start]
     if found:

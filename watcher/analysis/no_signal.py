@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from watcher.analysis import shifts
-from watcher.analysis.divergence import train_reward
+from watcher.analysis.divergence import supervised_loss, train_reward, zero_loss
 from watcher.analysis.reward_parts import paying_components
 from watcher.analysis.signals import Signal, find_signal
 from watcher.model import History, Series
@@ -55,6 +55,14 @@ def find_silence(history: History, patience: float = 1.0) -> Silence | None:
         return Silence(since, points, shown_by, Answers.ALL_ALIKE, None)
     level = during[-1] if _is_same(min(during), max(during)) else None
     return Silence(since, points, shown_by, _answers(history, earlier, during), level)
+
+
+def no_signal_since(history: History) -> int | None:
+    """The step from which there is nothing to learn from, unless that is because all is solved."""
+    if (silence := find_silence(history)) and silence.answers is not Answers.ALL_PASS:
+        return silence.since
+    vanished = zero_loss(loss) if (loss := supervised_loss(history)) else None
+    return vanished.since if vanished else None
 
 
 def silent_points(history: History, last: int = sys.maxsize) -> tuple[Signal | None, Series]:

@@ -11,6 +11,7 @@ from watcher.analysis.curves.verdicts import Verdict
 from watcher.analysis.divergence import breakdown, supervised_loss
 from watcher.analysis.falls import Scores
 from watcher.analysis.metrics import Metric, choose_metric, task_scores
+from watcher.analysis.no_signal import no_signal_since
 from watcher.analysis.noise import FEWEST_EVALS, is_clearly_above, mean, measure_noise
 from watcher.analysis.reward_parts import dead_component
 from watcher.model import EvalOverrides, History, Point, Sensitivity, Series
@@ -42,7 +43,8 @@ def summarize(history: History, overrides: EvalOverrides) -> Summary:
     if dead := dead_component(history):
         name, step = dead
         found.append(Divergence(step, f"the {name} part of the reward died", before(step)))
-    return replace(summary, divergence=min(found, key=lambda one: one.step, default=None))
+    divergence = min(found, key=lambda one: one.step, default=None)
+    return replace(summary, divergence=divergence, no_signal_since=no_signal_since(history))
 
 
 def summarize_curve(

@@ -12,7 +12,7 @@ Judged = Summary | EvalSnapshot
 
 def snapshot(summary: Summary) -> EvalSnapshot | None:
     """None for a run that has given nothing to judge it by."""
-    if not (summary.final or summary.divergence):
+    if not summary.has_result:
         return None
     return EvalSnapshot(
         metric=summary.metric.label if summary.metric else None,

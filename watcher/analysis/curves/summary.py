@@ -63,6 +63,12 @@ class Summary:
     divergence: Divergence | None = None
     task_gain: TaskGain | None = None
     by_examples: ByExamples | None = None
+    no_signal_since: int | None = None  # the step from which it has had nothing to learn from
+
+    @property
+    def has_result(self) -> bool:
+        """Whether anything can be said of how training went."""
+        return bool(self.final or self.divergence) or self.no_signal_since is not None
 
     @cached_property
     def verdict(self) -> Verdict:

@@ -23,15 +23,17 @@ def conclusion(summary: Summary) -> str:
     advice = f"; keep step {keep.step}" if keep else ""
     if summary.divergence:
         return f"diverged at step {summary.divergence.step}{advice}"
+    since = summary.no_signal_since
+    silence = None if since is None else f"no learning signal from step {since}"
     if not (final and baseline):
-        return "no eval to judge it by"
+        return silence or "no eval to judge it by"
     if task := summary.overruling_task:
         return f"by {task.name}, {conclusion(task.summary)}; eval loss worsened"
     if summary.outcome is Outcome.PEAKED_EARLY and keep:
         return f"keep step {keep.step} ({number(keep.value)}), not the last ({number(final.value)})"
     if summary.outcome is Outcome.IMPROVED:
         return f"{number(baseline.value)} → {number(final.value)}, {_verdict_words(summary)}"
-    return f"{_verdict_words(summary)}{advice}"
+    return f"{_verdict_words(summary)}{f', with {silence}' if silence else ''}{advice}"
 
 
 def describe_outcome(summary: Summary) -> list[str]:
@@ -42,7 +44,7 @@ def describe_outcome(summary: Summary) -> list[str]:
         if not summary.curve:
             advice = "Only a checkpoint from before that may be of use."
         return [*lines, f"It diverged at step {summary.divergence.step}. {advice}"]
-    if summary.outcome is Outcome.UNKNOWN:
+    if summary.outcome is Outcome.UNKNOWN and summary.no_signal_since is None:
         return lines
     if summary.outcome is Outcome.IMPROVED:
         subject = "By that score it" if summary.overruling_task else "It"

@@ -67,7 +67,7 @@ def ending_notice(run: Run, poll: PollContext) -> Notice:
 
 def _outcome(summary: Summary) -> str:
     """A phrase to append to a title; empty if there is nothing to judge by."""
-    return f": {outcome_phrase(summary)}" if summary.final or summary.divergence else ""
+    return f": {outcome_phrase(summary)}" if summary.has_result else ""
 
 
 def _broken_off(run: Run, summary: Summary) -> str:
