@@ -39,7 +39,7 @@ def test_the_demo_tells_the_whole_night_and_touches_nothing_of_the_users(
     ):
         assert news in shown
         assert any(news in message["title"] + message["message"] for message in webhook.received)
-    assert "DIGEST: 2 failed, 1 running with trouble, 4 finished" in shown
+    assert "DIGEST: 2 failed, 1 running with trouble, 1 declined, 3 finished" in shown
     assert all(title.startswith("[DEMO]") for title in webhook.titles)
     assert "runs need you" in page.text and "rag-lr1e-4" in page.text
     assert len(next_steps) >= 5
