@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from tests.support import eventually
-from watcher.daemon.loops import Loop
-from watcher.daemon.workers import Workers
+from watcher.daemon.polling.workers import Workers
+from watcher.daemon.process.loops import Loop
 from watcher.demo.platform import Reply
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit and /proc")

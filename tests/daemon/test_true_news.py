@@ -26,6 +26,7 @@ def test_a_failure_quotes_the_event_that_ended_it_and_not_an_old_retry(platform,
     run.status = "failed"
     rig.poll()
     assert rig.alerts[0].notice.lines[0] == "Last error: CUDA out of memory"
+    assert "Lower the batch size" in rig.last_text
     assert "CUDA out of memory" in watcher("digest").out
 
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 
-from watcher.daemon.channel_changes import adopt_channels
+from watcher.daemon.delivery.channel_changes import adopt_channels
 from watcher.model import Cleared, Condition, Firing, Kind, Mute, Notice
 from watcher.times import HOUR, MINUTE
 

@@ -39,10 +39,10 @@ def run(
     from watcher.config.sources import sources_from_flags
     from watcher.daemon.configuration import ConfigFiles
     from watcher.daemon.lock import sole_daemon
-    from watcher.daemon.logs import start_logging
-    from watcher.daemon.once import run_once
-    from watcher.daemon.resources import share_one_heap
-    from watcher.daemon.service import Service
+    from watcher.daemon.process.logs import start_logging
+    from watcher.daemon.process.once import run_once
+    from watcher.daemon.process.resources import share_one_heap
+    from watcher.daemon.process.service import Service
     from watcher.web.beside_daemon import page_beside_daemon
 
     files = ConfigFiles(ctx.obj, sources_from_flags(folders or [], servers or []))

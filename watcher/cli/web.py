@@ -12,7 +12,7 @@ from watcher.cli.output import print_json, say
 from watcher.config import Settings
 from watcher.config.web import Web
 from watcher.config.web_token import current_token, renew_token
-from watcher.daemon.logs import start_logging
+from watcher.daemon.process.logs import start_logging
 from watcher.errors import UsageError
 from watcher.times import duration
 from watcher.web.live_settings import LiveSettings

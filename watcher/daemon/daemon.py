@@ -1,15 +1,15 @@
-"""The parts of the daemon, wired together. `service` keeps them turning."""
+"""The parts of the daemon, wired together. `process` keeps them turning."""
 
 import math
 from collections.abc import Sequence
 
-from watcher.daemon.channel_changes import adopt_channels
 from watcher.daemon.chores import Chores
 from watcher.daemon.configuration import Configuration
 from watcher.daemon.context import Context
-from watcher.daemon.courier import Courier
+from watcher.daemon.delivery.channel_changes import adopt_channels
+from watcher.daemon.delivery.courier import Courier
 from watcher.daemon.heartbeat import Heartbeat
-from watcher.daemon.poller import Poller
+from watcher.daemon.polling.poller import Poller
 from watcher.notify.channels import Channel
 from watcher.notify.messages import Composer
 from watcher.sources.opening import open_files

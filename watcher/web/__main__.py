@@ -7,7 +7,7 @@ import threading
 import time
 from pathlib import Path
 
-from watcher.daemon.logs import start_logging
+from watcher.daemon.process.logs import start_logging
 from watcher.errors import WatcherError
 from watcher.web.live_settings import LiveSettings
 from watcher.web.server import listening

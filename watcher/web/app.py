@@ -10,7 +10,7 @@ from werkzeug.exceptions import HTTPException
 
 from watcher.core.counts import last_good_polls
 from watcher.core.health import health
-from watcher.daemon.links import page_name
+from watcher.daemon.delivery.links import page_name
 from watcher.errors import StorageError, UsageError, WatcherError
 from watcher.sources.errors import NotFound, SourceError
 from watcher.text import printable

@@ -8,7 +8,7 @@ from watcher.core.curves import run_curves
 from watcher.core.logs import logs as fetch_logs
 from watcher.core.reports import stored_report
 from watcher.core.runs import actions_on, run_views
-from watcher.daemon.links import page_name
+from watcher.daemon.delivery.links import page_name
 from watcher.diagnosis.logs import Level
 from watcher.model import Run
 from watcher.web.charts import plain_chart, run_chart

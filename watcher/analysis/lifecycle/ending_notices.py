@@ -117,6 +117,8 @@ def _failed(run: Run, summary: Summary) -> Notice:
         advice = f"{_sentence(run.source.title)} gives no cause. Read the trainer's own output."
     elif kind is Kind.STALLED:
         advice = "The worker stopped reporting, which says nothing about the model. Read the logs."
+    elif "out of memory" in (run.state.failure_cause or "").lower():
+        advice = "Lower the batch size, the group size or the sequence length, and launch again."
     elif (run.share_done or 0) < _EARLY:
         advice = "Look for an import, environment or reward error; fix main.py, validate, relaunch."
     else:

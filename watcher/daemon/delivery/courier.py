@@ -9,11 +9,11 @@ from dataclasses import replace
 
 from watcher.analysis.curves import summarize
 from watcher.analysis.metrics import train_series
-from watcher.daemon import outbox_rules
-from watcher.daemon.channel_queue import ChannelQueue
 from watcher.daemon.context import Context
+from watcher.daemon.delivery import outbox_rules
+from watcher.daemon.delivery.channel_queue import ChannelQueue
+from watcher.daemon.delivery.links import links_for
 from watcher.daemon.health import failing_condition
-from watcher.daemon.links import links_for
 from watcher.model import Alert, Cleared, Delivery, DeliveryState, Kind, Notice
 from watcher.notify.channels import Channel, SendFailed
 from watcher.notify.chart_process import ChartProcess

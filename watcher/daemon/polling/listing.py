@@ -7,7 +7,7 @@ from dataclasses import replace
 from watcher.analysis import outages
 from watcher.analysis.lifecycle.pace import stall_limit
 from watcher.daemon.context import Context
-from watcher.daemon.observe import guarded
+from watcher.daemon.polling.observe import guarded
 from watcher.errors import UsageError
 from watcher.model import Kind, Login, Pace, Phase, PollState, Run, RunInfo, SourceHealth
 from watcher.sources.errors import AuthFailed, BadReply, Forbidden, NotFound, SourceError

@@ -6,7 +6,7 @@ from contextlib import suppress
 from watcher.daemon.configuration import Configuration
 from watcher.daemon.context import Context
 from watcher.daemon.daemon import Daemon
-from watcher.daemon.storage_alarm import tell_of_storage
+from watcher.daemon.process.storage_alarm import tell_of_storage
 from watcher.errors import StorageUnavailable, WatcherError
 from watcher.store import Store
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from watcher.daemon.configuration import Configuration
-from watcher.daemon.storage_alarm import tell_directly
+from watcher.daemon.process.storage_alarm import tell_directly
 from watcher.threads import address_space
 from watcher.times import DAY
 

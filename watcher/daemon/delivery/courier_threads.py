@@ -4,9 +4,9 @@ import threading
 import time
 from collections.abc import Callable
 
-from watcher.daemon.courier import Courier
 from watcher.daemon.daemon import Daemon
-from watcher.daemon.loops import Loop
+from watcher.daemon.delivery.courier import Courier
+from watcher.daemon.process.loops import Loop
 from watcher.errors import StorageError
 
 _BUSY, _IDLE = 0.5, 10.0

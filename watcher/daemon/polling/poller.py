@@ -10,11 +10,11 @@ from functools import partial
 
 from watcher.analysis.lifecycle import Evidence, Observation, Progress
 from watcher.daemon.context import Context
-from watcher.daemon.listing import Listing
-from watcher.daemon.observe import observe
-from watcher.daemon.record import record
-from watcher.daemon.schedule import Schedule, Turn, next_due
-from watcher.daemon.workers import Workers
+from watcher.daemon.polling.listing import Listing
+from watcher.daemon.polling.observe import observe
+from watcher.daemon.polling.record import record
+from watcher.daemon.polling.schedule import Schedule, Turn, next_due
+from watcher.daemon.polling.workers import Workers
 from watcher.model import Phase, Run, RunInfo
 from watcher.sources.protocol import Source
 from watcher.store.runs import RunHead

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from watcher.daemon import outbox_rules
 from watcher.daemon.context import Context
+from watcher.daemon.delivery import outbox_rules
 from watcher.model import Alert, Delivery, Kind, Mute, Severity
 from watcher.notify.channels import Channel
 from watcher.store import Transaction

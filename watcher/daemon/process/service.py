@@ -12,16 +12,16 @@ from apscheduler.schedulers.background import BackgroundScheduler
 from apscheduler.triggers.interval import IntervalTrigger
 
 from watcher.config import Settings
-from watcher.daemon import reopening, systemd
 from watcher.daemon.configuration import ConfigFiles, Configuration
 from watcher.daemon.context import Context
-from watcher.daemon.courier_threads import CourierThreads
 from watcher.daemon.daemon import Daemon
-from watcher.daemon.logs import start_logging
-from watcher.daemon.loops import Loop, is_overdue
-from watcher.daemon.reloading import Reloader
-from watcher.daemon.resources import RoomProbe, tell_of_exhaustion
-from watcher.daemon.storage_alarm import StorageAlarm
+from watcher.daemon.delivery.courier_threads import CourierThreads
+from watcher.daemon.process import reopening, systemd
+from watcher.daemon.process.logs import start_logging
+from watcher.daemon.process.loops import Loop, is_overdue
+from watcher.daemon.process.reloading import Reloader
+from watcher.daemon.process.resources import RoomProbe, tell_of_exhaustion
+from watcher.daemon.process.storage_alarm import StorageAlarm
 from watcher.errors import StorageError, StorageUnavailable
 
 log = logging.getLogger(__name__)

@@ -1,0 +1,1 @@
+"""One courier for each channel: claim, render, send, mark."""

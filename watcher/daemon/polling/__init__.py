@@ -1,0 +1,1 @@
+"""One poller for each source: list, schedule, observe, record."""

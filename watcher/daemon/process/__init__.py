@@ -1,0 +1,1 @@
+"""Keeping the process going: scheduling, reloads, signals, and faults of its own."""
