@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -13,6 +14,7 @@ from watcher import secrets
 from watcher.cli.app import main
 from watcher.config.trust import trust
 from watcher.demo.platform import Platform
+from watcher.notify.base import Channel
 from watcher.store import Store
 
 INHERITED = ("CASTFORM_", "WATCHER_", "XDG_", "ACT_AS_", "PLATFORM_API", "NOTIFY_", "WATCHDOG_")
@@ -57,10 +59,26 @@ def platform(monkeypatch):
         yield platform
 
 
+@pytest.fixture(autouse=True)
+def charts_only_where_marked(request, monkeypatch):
+    """Each chart costs a second, in a process of its own."""
+    if not request.node.get_closest_marker("charts"):
+        monkeypatch.setattr(Channel, "takes_charts", False)
+
+
+@pytest.fixture(scope="session")
+def empty_database(tmp_path_factory):
+    with Store(tmp_path_factory.mktemp("empty") / "watcher.db") as store:
+        return store.path
+
+
 @pytest.fixture
-def store(tmp_path):
-    """The database that commands use."""
-    with Store(tmp_path / "state" / "watcher.db") as store:
+def store(tmp_path, empty_database):
+    """The database that commands use. It is a copy, which is quicker than migrating."""
+    (tmp_path / "state").mkdir(mode=0o700, exist_ok=True)
+    if not (path := tmp_path / "state" / "watcher.db").exists():
+        shutil.copy(empty_database, path)
+    with Store(path) as store:
         yield store
 
 

@@ -82,6 +82,7 @@ def test_remote_text_is_inert_in_the_terminal(platform, rig, watcher, capsys):
         assert "z" * 300 not in shown
 
 
+@pytest.mark.charts
 def test_a_mail_shows_its_chart_inline(platform, rig, mailbox):
     rig.restart(channels=[{"name": "mail", "url": mailbox.url}])
     record_evals(platform.launch("$a$ \\frac", 200), RISE + FALL)

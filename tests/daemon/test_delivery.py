@@ -158,6 +158,7 @@ def test_an_ending_is_not_repeated(rig, run):
     assert rig.kinds == ["failed"]
 
 
+@pytest.mark.charts
 def test_a_decline_carries_a_chart(rig, run, webhook):
     record_evals(run, RISE[1:] + FALL)
     rig.poll()
@@ -166,6 +167,7 @@ def test_a_decline_carries_a_chart(rig, run, webhook):
 
 
 @pytest.mark.filterwarnings("ignore:overflow")
+@pytest.mark.charts
 def test_a_chart_that_cannot_be_drawn_holds_nothing_back(rig, run, webhook):
     record_evals(run, [1.7e308, -1.7e308, 1.7e308])
     run.status = "complete"

@@ -27,6 +27,7 @@ def matplotlib_does(tmp_path, monkeypatch):
     return install
 
 
+@pytest.mark.charts
 def test_a_library_that_ends_its_process_costs_only_the_chart(
     declining, rig, webhook, matplotlib_does
 ):
@@ -43,6 +44,7 @@ def test_a_chart_that_takes_too_long_is_waited_for_once():
             charts.run_chart(summary, None)
 
 
+@pytest.mark.charts
 def test_the_process_that_sends_a_chart_never_loads_matplotlib(declining, webhook, configure):
     configure(f'[[channels]]\nname = "hook"\nurl = "{webhook.url}"')
     command = [sys.executable, "-X", "importtime", "-m", "watcher", "run", "--once"]

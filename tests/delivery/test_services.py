@@ -118,6 +118,7 @@ def test_a_refusal_gives_the_servers_reason_and_no_secret(service, name, status,
     assert "200" not in str(failure.value)
 
 
+@pytest.mark.charts
 def test_a_chart_that_is_refused_after_its_text_does_not_repeat_the_text(service):
     service.refusal = lambda _: len(service.attempts) > 1 and (413, "")
     caveat = service.channel("discord").send(replace(message(), chart=b"\x89PNG"))

@@ -59,7 +59,7 @@ class Transport:
         self._max_reply_size = max_reply_size
         self._rate_limit = RateLimit(requests_per_second)
         # By host, the latest used last. A pool of httpx's checks all its sockets at each request.
-        self._idle: defaultdict[str, list[httpx.HTTPTransport]] = defaultdict(list)
+        self._idle: defaultdict[tuple[str, str], list[httpx.HTTPTransport]] = defaultdict(list)
         self._tls: ssl.SSLContext | None = None  # shared, because it is slow to make
         self._lock = threading.Lock()
         self._reading_large_reply = threading.Lock()
@@ -111,8 +111,9 @@ class Transport:
     def _connection_to(self, url: httpx.URL) -> Iterator[httpx.HTTPTransport]:
         """For one request at a time."""
         with self._lock:
-            idle = self._idle[url.host]
-            self._tls = self._tls or _explained(httpx.create_ssl_context)
+            idle = self._idle[url.scheme, url.host]
+            if url.scheme == "https":
+                self._tls = self._tls or _explained(httpx.create_ssl_context)
             connection = idle.pop() if idle else connections_for(url, self._tls)
         try:
             yield connection
@@ -185,6 +186,8 @@ def connections_for(url: httpx.URL, tls: ssl.SSLContext | None = None) -> httpx.
     proxies = {} if is_loopback(url.host) or proxy_bypass(url.host) else getproxies()
     proxy = proxies.get(url.scheme) or proxies.get("all")
     proxy = f"http://{proxy}" if proxy and "://" not in proxy else proxy
+    if url.scheme == "http":  # loading the authorities takes 50 ms, and they would go unused
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     return _explained(lambda: httpx.HTTPTransport(verify=tls or True, proxy=proxy))
 
 
