@@ -10,7 +10,7 @@ LOWEST := .venv-lowest
 TRAINER := .venv-trainer
 TOOLS := .tools
 
-.PHONY: demo demo-lowest install test browser lint conformance soak soak-short trainer bench
+.PHONY: demo demo-lowest install test faults browser lint conformance soak soak-short trainer bench
 
 demo: $(READY)
 	@$(BIN)/watcher demo
@@ -29,6 +29,10 @@ install: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest -q -n 4 --dist worksteal
+
+# Real processes that lose their database, their memory or their port, or get a new config.
+faults: $(READY)
+	$(BIN)/pytest -q -n 2 -m faults
 
 # The page in real Chromium, and its metrics under real promtool.
 browser: $(READY)

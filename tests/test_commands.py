@@ -147,6 +147,7 @@ def test_with_no_config_once_prints_alerts_to_the_terminal(run, watcher):
     assert watcher("alerts", "--json", "--since", earlier[-1]["id"]).json == [last]
 
 
+@pytest.mark.faults
 def test_once_warns_directly_of_a_locked_database_and_only_once(
     platform, store, configure, webhook, watcher
 ):

@@ -12,6 +12,8 @@ from watcher.daemon.polling.workers import Workers
 from watcher.daemon.process.loops import Loop
 from watcher.demo.platform import Reply
 
+pytestmark = pytest.mark.faults
+
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit and /proc")
 
 

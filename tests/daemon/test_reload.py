@@ -4,7 +4,11 @@ import json
 import signal
 import time
 
+import pytest
+
 from tests.support import eventually
+
+pytestmark = pytest.mark.faults
 
 
 def channel(name, url):

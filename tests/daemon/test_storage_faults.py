@@ -13,6 +13,8 @@ import pytest
 from tests.support import FALL, RISE, eventually, record_evals
 from watcher.errors import StorageError
 
+pytestmark = pytest.mark.faults
+
 
 @pytest.fixture
 def database(tmp_path):

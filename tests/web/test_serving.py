@@ -14,6 +14,8 @@ import pytest
 
 from tests.support import eventually
 
+pytestmark = pytest.mark.faults
+
 
 def status_of(url, **options):
     with suppress(httpx.TransportError):
