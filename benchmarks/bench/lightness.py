@@ -54,9 +54,10 @@ def requests() -> Iterator[Row]:
         made, intervals = watch.fleet.platform.requests - before, time.monotonic() - began
     # The window cuts an interval at each end, so it may hold one more turn than intervals.
     edge = round(1 + 1 / _QUIET_SWEEPS, 2) + 0.01
+    refreshes = made.pop("scalars", 0) + made.pop("run", 0)  # the plan is read with the points
     yield Row("for statuses", made.pop("list") / intervals, at_most=edge)
     yield Row("for details, a live run", made.pop("details") / intervals / RUNS, at_most=edge)
-    yield Row("for the slow refresh, a live run", made.pop("scalars", 0) / intervals / RUNS)
+    yield Row("for the slow refresh, a live run", refreshes / intervals / RUNS)
     yield Row("others", made.total(), at_most=0)
 
 

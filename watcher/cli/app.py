@@ -1,5 +1,7 @@
 """The `watcher` command. A command's module is imported only when it runs, to start fast."""
 
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
@@ -54,6 +56,7 @@ COMMANDS = {
         "export": ("scalars.export", "Write a run's history as JSON or CSV."),
     },
 }
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000
 _PLACES = {name: place for section in COMMANDS.values() for name, (place, _) in section.items()}
 
 
@@ -143,12 +146,20 @@ def main(args: list[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")  # a sparkline must not fail on an ASCII terminal
-    args = sys.argv[1:] if args is None else args
+    if args is None:
+        args = sys.argv[1:]
+        _collect_less()
     remarks.begin(as_json="--json" in _before_operands(args))
     try:
         sys.exit(_run(_html_file_optional(_config_first(args))))
     finally:
         remarks.release()
+
+
+def _collect_less() -> None:
+    """Imports and long lists make many objects and few cycles; searching them is time lost."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
 
 
 def _run(args: list[str]) -> int:
