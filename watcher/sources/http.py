@@ -1,5 +1,6 @@
 """HTTP that cannot hurt us: every request has a deadline, a size limit and a turn."""
 
+import copy
 import ipaddress
 import json
 import math
@@ -50,7 +51,6 @@ _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 
 Made = TypeVar("Made")
 
-_parsed = lru_cache(4096)(httpx.URL)  # parsing an address is a tenth of a request's cost
 _request = threading.local()  # the deadline of this thread's request
 
 
@@ -82,19 +82,18 @@ class Transport:
     ) -> bytes:
         """The body of a successful reply. Redirects are not followed, so the token stays put."""
         host = urlsplit(url).hostname or ""
-        headers = _HEADERS | {"Authorization": f"{scheme} {token}"} if token else _HEADERS
+        authorization = f"{scheme} {token}" if token else None
         try:
             self._rate_limit.wait(deadline)
             _request.deadline = deadline = deadline or time.monotonic() + TIMEOUT
             left = max(deadline - time.monotonic(), 0.001)
             silence = httpx.Timeout(min(left, _LONGEST_SILENCE) if method == "GET" else left)
             extensions = {"timeout": silence.as_dict(), "trace": _hold_reads_to_the_deadline}
-            address = _parsed(f"{url}?{urlencode(params)}" if params else url)
-            request = httpx.Request(
-                method, address, json=payload, headers=headers, extensions=extensions
-            )
+            address = f"{url}?{urlencode(params)}" if params else url
+            request = _build(method, address, authorization, payload)
+            request.extensions = extensions
             with (
-                self._connection_to(address) as connection,
+                self._connection_to(request.url) as connection,
                 closing(connection.handle_request(request)) as response,
             ):
                 body = self._read(response, deadline)
@@ -139,6 +138,25 @@ class Transport:
                     return bytes(body)
                 body.clear()  # the error's traceback would keep it alive
         raise BadReply(f"the reply is over {limit / 1e6:g} MB (poll.max_reply_size)")
+
+
+def _build(method: str, address: str, authorization: str | None, payload: object) -> httpx.Request:
+    if payload is not None:
+        return httpx.Request(method, address, json=payload, headers=_headers(authorization))
+    earlier = _without_body(method, address, authorization)
+    request = copy.copy(earlier)
+    request.stream = earlier.stream  # which a copy leaves out
+    return request
+
+
+@lru_cache(2048)
+def _without_body(method: str, address: str, authorization: str | None) -> httpx.Request:
+    """Polls repeat their requests, and building one is a fifth of its cost."""
+    return httpx.Request(method, address, headers=_headers(authorization))
+
+
+def _headers(authorization: str | None) -> dict[str, str]:
+    return _HEADERS | {"Authorization": authorization} if authorization else _HEADERS
 
 
 def _inflated(response: httpx.Response) -> Iterator[bytes]:

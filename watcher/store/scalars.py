@@ -86,9 +86,9 @@ class Scalars:
         if reading.discard_from is not None:
             for row in self._rows(run_key):
                 changed |= self._cut(row, reading.discard_from) != row.length
-        if reading.replaced:
+        if any(reading.replaced.values()):
             changed |= self._write(run_key, reading.replaced, self._differences)
-        if reading.appended:
+        if any(reading.appended.values()):
             changed |= self._write(run_key, reading.appended, self._continuation)
         return changed
 

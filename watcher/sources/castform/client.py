@@ -36,8 +36,8 @@ class Client:
     def is_hurried(self) -> bool:
         return self._deadline is not None
 
-    def get_list(self) -> Any:
-        return parse_json(self.request("GET", self._runs_url))
+    def get_list(self) -> bytes:
+        return self.request("GET", self._runs_url)
 
     def get(self, run_id: str, route: str, **params: str | int) -> Any:
         """The JSON at one of a run's routes."""

@@ -7,6 +7,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Self
 
 from pydantic import TypeAdapter
@@ -31,6 +32,7 @@ from watcher.sources.castform.profile import run_id_in
 from watcher.sources.castform.rollouts import Rollouts
 from watcher.sources.castform.scalars import Prefix, read_scalars
 from watcher.sources.errors import Forbidden, SourceError
+from watcher.sources.http import parse_json
 from watcher.sources.protocol import Source
 
 _MOST_EXTERNAL_EVALS = 20
@@ -56,6 +58,9 @@ class CastformSource(Source):
         self, poll: Poll, environ: Mapping[str, str] = os.environ, name: str | None = None
     ) -> None:
         self.client = Client(poll, environ)
+        profile = self.client.profile
+        # Most lists are the same as the last.
+        self._runs_in = lru_cache(1)(lambda body: payloads.run_list(parse_json(body), profile))
         source_id = f"castform/{self.client.profile.name}"
         self.info = SourceInfo(
             source_id,
@@ -69,7 +74,7 @@ class CastformSource(Source):
 
     def list_runs(self) -> list[RunInfo]:
         self.login()  # unlike a public run, the list always needs one
-        return payloads.run_list(self.client.get_list(), self.client.profile)
+        return list(self._runs_in(self.client.get_list()))
 
     def describe(self, run_id: str) -> RunInfo:
         return payloads.run_info(self.client.get(run_id, ""), self.client.profile)
