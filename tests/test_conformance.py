@@ -54,7 +54,7 @@ def test_they_agree_on_logs(run, watcher):
 
 
 def test_they_agree_on_examples_and_their_rollouts(run, watcher):
-    theirs = official("rollouts", run.id)["examples"]
+    theirs = official("rollouts", run.id, "--limit", "500")["examples"]
     ours = watcher("rollouts", run.id, "--json").json
     assert [
         (e["promptMessageId"], e["promptText"], e["rewardHistory"][-1]["meanReward"])
