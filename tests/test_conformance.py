@@ -54,12 +54,13 @@ def test_they_agree_on_logs(run, watcher):
 
 
 def test_they_agree_on_examples_and_their_rollouts(run, watcher):
-    theirs = official("rollouts", run.id, "--limit", "500")["examples"]
+    theirs = official("rollouts", run.id)["examples"]  # its first page, of 50
     ours = watcher("rollouts", run.id, "--json").json
     assert [
         (e["promptMessageId"], e["promptText"], e["rewardHistory"][-1]["meanReward"])
         for e in theirs
-    ] == [(e["example_id"], e["prompt"], e["reward"]) for e in ours]
+    ] == [(e["example_id"], e["prompt"], e["reward"]) for e in ours[:50]]
+    assert len(ours) == len(run.examples["eval"])
     one = ("rollouts", run.id, "--example", ours[0]["example_id"])
     assert [(r["id"], r["step"], r["totalReward"]) for r in official(*one)] == [
         (r["id"], r["step"], r["reward"]) for r in watcher(*one, "--json").json
